@@ -1,0 +1,28 @@
+"""SAHI on one scene: python run_sahi.py SCENE MODEL MIN_SCORE OUT.npy"""
+
+import sys
+
+import numpy as np
+from PIL import Image
+from sahi import AutoDetectionModel
+from sahi.predict import get_sliced_prediction
+
+Image.MAX_IMAGE_PIXELS = None
+
+scene, model, min_score, out = sys.argv[1:]
+detector = AutoDetectionModel.from_pretrained(
+    model_type="ultralytics", model_path=model, confidence_threshold=float(min_score), device="cpu"
+)
+result = get_sliced_prediction(
+    scene,
+    detector,
+    slice_height=640,
+    slice_width=640,
+    overlap_height_ratio=0.2,
+    overlap_width_ratio=0.2,
+    perform_standard_pred=False,
+    batch_size=4,
+    verbose=0,
+)
+rows = [[*found.bbox.to_xyxy(), found.score.value] for found in result.object_prediction_list]
+np.save(out, np.array(rows, float).reshape(-1, 5))

@@ -1,0 +1,3 @@
+from msr_batch.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Box geometry, merging, georeferencing and writers."""

@@ -1,0 +1,67 @@
+"""Constant false alarm rate: find what is much brighter than the clutter around it."""
+
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+
+from msr_batch.grid import Rect
+
+_SMOOTHING = 2.0  # against speckle, in pixels
+_CELL = 8
+_CELLS = 25  # clutter is judged over this many cells a side, of which a target must fill under half
+_QUIETEST = 4  # the least swing of clutter assumed, in grey levels
+_SKIRT = 2.5  # a target extends to where it is this many swings above the clutter
+_OUTLINE = 0.3  # or to this share of its peak, so that a bright one does not take in its side lobes
+_EVEN_ODDS = 5.0  # swings above the clutter for a score of 0.5
+_RING = 24
+_SMALLEST = 30  # pixels
+
+
+class Cfar:
+    """Medians stand in for the usual guard band, so that no target size need be given."""
+
+    min_score = 0.5
+    labels: Mapping[int, str] = {0: "target"}
+
+    def __init__(self, size_xy: tuple[int, int]) -> None:
+        self.size_xy = size_xy
+
+    def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
+        found = (_targets(cv2.cvtColor(canvas, cv2.COLOR_RGB2GRAY)) for canvas in canvases)
+        return [rows[rows[:, 4] >= min_score] for rows in found]
+
+
+def _targets(grey: np.ndarray) -> np.ndarray:
+    smooth = cv2.GaussianBlur(grey, (0, 0), _SMOOTHING)
+    level, swing = _clutter(smooth)
+    excess = cv2.subtract(smooth, level)
+    count, parts, stats, _ = cv2.connectedComponentsWithStats((excess > _SKIRT * swing).astype(np.uint8))
+    bounds, rows = Rect(0, 0, *grey.shape[::-1]), []
+    for part in range(1, count):
+        x, y, width, height, area = stats[part].tolist()
+        if area < _SMALLEST:
+            continue
+        near = Rect(x, y, x + width, y + height).grow(_RING).clip(bounds)
+        inside = parts[near.yx] == part
+        own = excess[near.yx] * inside
+        # On land much of the ring is bright too, though the wider median may be the sea's.
+        ring = np.percentile(excess[near.yx] * ~inside, 90)
+        strength = own.max() / max(swing[near.yx][inside].mean(), ring)
+        left, top, width, height = cv2.boundingRect((own >= _OUTLINE * own.max()).astype(np.uint8))
+        x, y = near.x0 + left, near.y0 + top
+        rows.append([x, y, x + width, y + height, strength / (strength + _EVEN_ODDS), 0])
+    return np.array(rows, float).reshape(-1, 6)
+
+
+def _clutter(smooth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At each pixel, the usual grey level nearby and the usual range within a cell."""
+    cell, centres = np.ones((_CELL, _CELL), np.uint8), np.s_[_CELL // 2 :: _CELL, _CELL // 2 :: _CELL]
+    swings = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, cell)[centres]
+
+    def local_median(cells: np.ndarray) -> np.ndarray:
+        reach = _CELLS // 2
+        mirrored = cv2.copyMakeBorder(cells, reach, reach, reach, reach, cv2.BORDER_REFLECT)
+        return cv2.resize(cv2.medianBlur(mirrored, _CELLS)[reach:-reach, reach:-reach], smooth.shape[::-1])
+
+    return local_median(smooth[centres]), np.maximum(local_median(swings), _QUIETEST)

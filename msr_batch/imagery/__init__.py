@@ -1,0 +1,1 @@
+"""Sources, bands and stretch, and the Zarr pyramid."""

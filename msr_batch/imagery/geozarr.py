@@ -1,0 +1,76 @@
+"""One georeferenced grid in a Zarr group, laid out so that xarray and GDAL both place it."""
+
+from typing import Any
+
+import numpy as np
+import zarr
+from rasterio import Affine
+from zarr.codecs import BloscCodec
+
+from msr_batch.grid import Rect
+from msr_batch.imagery.raster import Georeference
+
+_UUIDS = {
+    "multiscales": "d35379db-88df-4056-af3a-620245f8e347",
+    "proj": "f17cb550-5864-4468-aeb7-f3180cfb622f",
+    "spatial": "689b58e2-cf7b-45e0-9fff-9cfc0883d6b4",
+}
+
+
+def conventions(*names: str) -> list[dict[str, str]]:
+    return [
+        {
+            "uuid": _UUIDS[name],
+            "name": name,
+            "schema_url": f"https://raw.githubusercontent.com/zarr-conventions/{name}/refs/tags/v0.1/schema.json",
+            "spec_url": f"https://github.com/zarr-conventions/{name}/blob/v0.1/README.md",
+        }
+        for name in names
+    ]
+
+
+class GridGroup:
+    """A new group for a grid whose cells are `cell` scene pixels wide."""
+
+    def __init__(
+        self, parent: zarr.Group, name: str, bounds: Rect, cell: float, georeference: Georeference | None
+    ) -> None:
+        if georeference is None or georeference.transform is None:
+            crs_wkt, transform = None, Affine.scale(cell)
+        else:
+            a, b, c, d, e, f = georeference.transform
+            crs_wkt, transform = georeference.crs_wkt, Affine(a * cell, b * cell, c, d * cell, e * cell, f)
+        self._shape = bounds.height, bounds.width
+        self.placement: dict[str, Any] = {"spatial:shape": self._shape, "spatial:transform": tuple(transform)[:6]}
+        attributes = self.placement | {"spatial:dimensions": ["y", "x"], "zarr_conventions": conventions("spatial")}
+        self._array_attributes: dict[str, Any] = {}
+        if crs_wkt:
+            attributes |= {"proj:wkt2": crs_wkt, "zarr_conventions": conventions("spatial", "proj")}
+            self._array_attributes = {"_CRS": {"wkt": crs_wkt}, "grid_mapping": "spatial_ref"}
+            self._array_attributes["coordinates"] = "spatial_ref"
+        self._group = parent.create_group(name, attributes=attributes, overwrite=True)
+        if crs_wkt:
+            mapping = {"crs_wkt": crs_wkt, "GeoTransform": " ".join(map(repr, transform.to_gdal()))}
+            self._group.create_array("spatial_ref", shape=(), dtype="int32", attributes=mapping)
+        # A rotated grid has no coordinate for each axis.
+        if transform.b == transform.d == 0:
+            self._add_coordinate("x", transform.c + transform.a * (np.arange(bounds.width) + 0.5))
+            self._add_coordinate("y", transform.f + transform.e * (np.arange(bounds.height) + 0.5))
+
+    def add(self, name: str, dtype: str, chunk: int, bands: int | None = None) -> None:
+        leading = () if bands is None else (bands,)
+        self._group.create_array(
+            name,
+            shape=(*leading, *self._shape),
+            dtype=dtype,
+            chunks=(*leading, chunk, chunk),  # no shards: GDAL reads them only from 3.13
+            compressors=BloscCodec(cname="lz4", clevel=1),
+            fill_value=np.nan if dtype.startswith("float") else 0,
+            dimension_names=("band", "y", "x")[-2 - len(leading) :],
+            attributes=self._array_attributes,
+        )
+
+    def _add_coordinate(self, axis: str, centres: np.ndarray) -> None:
+        self._group.create_array(
+            axis, data=centres, dimension_names=[axis], fill_value=np.nan, attributes={"axis": axis.upper()}
+        )

@@ -1,0 +1,73 @@
+"""What every kind of source offers: a header, and patches of its levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from msr_batch.grid import Rect
+
+
+# What must be decoded to read a window: the tiles under it, its whole rows, or all rows before it too.
+Access = Literal["tiles", "rows", "stream"]
+LARGEST_TILE = 2048
+
+
+class Patch(NamedTuple):
+    pixels: np.ndarray  # (y, x, band)
+    cover: np.ndarray | None  # (y, x): the share of each pixel that holds data, 0 to 255; None if all do
+
+
+@dataclass(frozen=True)
+class Georeference:
+    """From pixels to the map: an affine transform, or control points as (column, row, x, y)."""
+
+    crs_wkt: str | None
+    transform: tuple[float, ...] | None = None
+    control_points: tuple[tuple[float, float, float, float], ...] = ()
+
+
+@dataclass(frozen=True)
+class Header:
+    width: int
+    height: int
+    dtype: str
+    colours: tuple[str, ...]  # one for each band: "red", "gray", "undefined" and so on
+    masked: bool
+    access: Access
+    levels: tuple[int, ...]  # level k is reduced 2**k times
+    georeference: Georeference | None
+
+    def bounds(self, level: int = 0) -> Rect:
+        return Rect(0, 0, self.width, self.height).scale(0.5**level)
+
+
+class Raster(Protocol):
+    header: Header
+    files: Sequence[str]  # with sidecars and the parts of a mosaic; empty for a folder of chunks
+
+    def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
+        """Bands count from 0, and `rect` lies inside the level."""
+
+    def close(self) -> None: ...
+
+
+def cover_of(valid: np.ndarray) -> np.ndarray:
+    return valid.astype(np.uint8) * np.uint8(255)
+
+
+def mask_values(pixels: np.ndarray, nodata: float | None, cover: np.ndarray | None = None) -> Patch:
+    """Mark the pixels that are nodata in every band or not finite in any, and zero all that is masked."""
+    if nodata is not None and not np.isnan(nodata):
+        valid = np.zeros(pixels.shape[:2], bool)
+        for band in np.moveaxis(pixels, 2, 0):
+            valid |= band != nodata
+        cover = cover_of(valid) if cover is None else cover * valid
+    if pixels.dtype.kind == "f":
+        finite = np.isfinite(pixels).all(axis=2)
+        cover = cover_of(finite) if cover is None else cover * finite
+    if cover is None or cover.min(initial=255) == 255:
+        return Patch(pixels, None)
+    pixels[cover == 0] = 0
+    return Patch(pixels, cover)

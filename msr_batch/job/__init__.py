@@ -1,0 +1,1 @@
+"""Stages, cluster and checkpoints: the only package that imports Dask."""

@@ -1,0 +1,31 @@
+"""Tasks that read stored scores: the crops for a threshold, and the scores of given places."""
+
+import numpy as np
+
+from msr_batch.grid import SliceGrid
+from msr_batch.job.records import Record
+from msr_batch.job.scoring import Tile, owned_cells
+from msr_batch.job.workspace import Workspace
+from msr_batch.selection.crops import CROP, cover, covered_cells
+
+
+def plan(
+    workspace: Workspace,
+    record: str,
+    tiles: list[Tile],
+    grid: SliceGrid,
+    stride: int,
+    threshold: float,
+    margin: int,
+    earlier: np.ndarray,
+) -> Record:
+    """Crops for the windows that reach the threshold and that no `earlier` crop answers for."""
+    scores, crops = workspace.records.load(record), [np.empty(0, CROP)]
+    for index, tile in enumerate(tiles):
+        octave = workspace.job.octaves[tile.octave]
+        cells = owned_cells(tile.rect, octave, grid, stride)
+        if cells.area:
+            searched = covered_cells(earlier["core"][earlier["octave"] == tile.octave], cells, stride)
+            selected = (scores[f"_scores_{index}"].astype(float) >= threshold) & ~searched
+            crops.append(cover(selected, cells, stride, margin, grid, tile.octave, octave.extent_xy))
+    return {"crops": np.concatenate(crops)}

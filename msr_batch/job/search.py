@@ -1,0 +1,136 @@
+"""The state of a job's search, and the steps that extend it: score, plan, and run crops."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from msr_batch.detections import boxes
+from msr_batch.detections.sightings import SIGHTING
+from msr_batch.digest import digest
+from msr_batch.job import maps
+from msr_batch.job.detecting import detect
+from msr_batch.job.planning import plan
+from msr_batch.job.pyramids import build_pyramids
+from msr_batch.job.records import Record
+from msr_batch.job.request import Request
+from msr_batch.job.runner import Runner
+from msr_batch.job.scoring import Scored, batches, score
+from msr_batch.job.task import Task
+from msr_batch.selection.crops import CROP, Look
+from msr_batch.selection.findings import Findings
+from msr_batch.selection.packing import pack
+from msr_batch.selection.windows import Scorer
+
+NO_CROPS = np.empty(0, np.intp)
+_MOST_CANVASES = 16
+
+
+class Search:
+    """Crops are numbered as they are run. Callers hold sets of those numbers."""
+
+    def __init__(self, request: Request, runner: Runner) -> None:
+        self.request, self.runner, self.job, self.rules = request, runner, request.job, request.rules
+        self.batches = list(batches(self.job.octaves, self.job.tile_size))
+        self.imagery = digest([(scene.fingerprint, scene.view) for scene in self.job.scenes], self.job.octaves)
+        self.crops, self._sightings = np.empty(0, CROP), np.empty(0, SIGHTING)
+        self._slice_numbers: dict[bytes, int] = {}
+        self.canvases = self.packed_canvases = self.packed_pixels = 0
+        self._pyramids = build_pyramids(runner, self.job)
+
+    def score(self, scorer: Scorer, store: bool) -> Scored:
+        stores = self._map_stores(scorer) if store else {}
+        tasks = [
+            Task(
+                score,
+                (tiles, scorer, self.rules.grid, [stores.get(tile.octave) for tile in tiles]),
+                self.imagery,
+                sum(tile.rect.area for tile in tiles),
+            )
+            for tiles in self.batches
+        ]
+        return Scored.of(scorer, tasks, self.runner.run("scoring", tasks))
+
+    def _map_stores(self, scorer: Scorer) -> dict[int, maps.MapStore]:
+        numbers: dict[int, list[int]] = {scene: [] for scene in self._pyramids}
+        for number, octave in enumerate(self.job.octaves):
+            if octave.scene in numbers and self.request.stores_maps(octave):
+                numbers[octave.scene].append(number)
+        tasks = [Task(maps.prepare_maps, (scene, octaves, scorer), None) for scene, octaves in numbers.items()]
+        stores = {}
+        for (scene, octaves), record in zip(numbers.items(), self.runner.run("scoring", tasks), strict=True):
+            copy = self.job.copies[scene]
+            assert copy is not None
+            for number, identity in zip(octaves, record["identities"].tolist(), strict=True):
+                stores[number] = maps.MapStore(maps.group_of(copy, scorer), self.job.octaves[number].scale, identity)
+        return stores
+
+    def by_batch(self, octave: np.ndarray, rects: np.ndarray) -> list[np.ndarray]:
+        """For each batch, the indices of the rectangles that its tiles or their slices may touch."""
+        tiles = [(index, *tile.rect, tile.octave) for index, batch in enumerate(self.batches) for tile in batch]
+        table = np.array(tiles)
+        reach = table[:, 1:5] + np.array([0, 0, *self.rules.grid.size_xy])
+        tile, rect = boxes.touching_pairs(reach, rects, table[:, 5], octave)
+        starts = np.searchsorted(table[tile, 0], np.arange(1, len(self.batches)))
+        return [np.unique(indices) for indices in np.split(rect, starts)]
+
+    def plan(self, scored: Scored, threshold: float, margin: int, done: np.ndarray) -> np.ndarray:
+        """Crops for the windows that reach the threshold, less those that the crops `done` answer for."""
+        earlier = self.crops[done]
+        settings = self.rules.grid, scored.scorer.stride, threshold, margin
+        near = self.by_batch(earlier["octave"], earlier["core"])
+        tasks = [
+            Task(plan, (record, tiles, *settings, earlier[indices]), self.imagery)
+            for record, tiles, indices in zip(scored.records, self.batches, near, strict=True)
+        ]
+        return np.concatenate([record["crops"] for record in self.runner.run("planning", tasks)])
+
+    def cost(self, crops: np.ndarray) -> float:
+        """About how many canvases these would take."""
+        return float(boxes.area(crops["rect"]).sum() / np.prod(self.rules.grid.size_xy))
+
+    def run(self, stage: str, crops: np.ndarray, alongside: Sequence[Task] = ()) -> tuple[np.ndarray, list[Record]]:
+        """Detect in the crops, and give their numbers. A slice is never run twice.
+
+        Tasks `alongside` start first and share the cluster with the detector. Their records come second.
+        """
+        known = np.full(len(crops), -1)
+        for index in np.flatnonzero(crops["look"] == Look.SLICE).tolist():
+            known[index] = self._slice_numbers.get(crops[index].tobytes(), -1)
+        new, first = crops[known < 0], len(self.crops)
+        groups: list[np.ndarray] = []
+
+        def tasks() -> Iterator[Task]:
+            yield from alongside
+            yield from self._detection_tasks(new, groups)
+
+        records = self.runner.run(stage, tasks(), self.cost(new) + sum(task.size for task in alongside))
+        found, number = [self._sightings], first
+        for placed, record in zip(groups, records[len(alongside) :], strict=True):
+            record["sightings"]["crop"] += number
+            found.append(record["sightings"])
+            number += len(placed)
+        self._sightings, self.crops = np.concatenate(found), np.concatenate([self.crops, *groups])
+        for index in (first + np.flatnonzero(self.crops["look"][first:] == Look.SLICE)).tolist():
+            self._slice_numbers[self.crops[index].tobytes()] = index
+        return np.concatenate([known[known >= 0], np.arange(first, number)]), records[: len(alongside)]
+
+    def _detection_tasks(self, crops: np.ndarray, groups: list[np.ndarray]) -> Iterator[Task]:
+        """Tasks shrink toward the end, so that the workers finish together. Each one's crops go to `groups`."""
+        assert self.job.recipe is not None
+        batch_size, lowest = self.request.settings.batch_size, self.rules.doubtful[0]
+        depends_on, left = digest(self.imagery, self.job.recipe.fingerprint), self.cost(crops)
+        canvases = pack(crops, self.rules.grid.size_xy)
+        while group := list(islice(canvases, -(-int(np.clip(left / 6, 1, _MOST_CANVASES)) // batch_size) * batch_size)):
+            placed = np.concatenate(group)[list(CROP.names or ())].astype(CROP)
+            groups.append(placed)
+            left -= self.cost(placed)
+            self.canvases += len(group)
+            self.packed_canvases += len(group) - np.count_nonzero(placed["look"] == Look.SLICE)
+            self.packed_pixels += boxes.area(placed["rect"][placed["look"] != Look.SLICE]).sum()
+            yield Task(detect, (group, lowest, batch_size), depends_on, self.cost(placed))
+
+    def findings(self, *numbers: np.ndarray) -> Findings:
+        chosen = np.unique(np.concatenate(numbers))
+        sightings = self._sightings[np.isin(self._sightings["crop"], chosen)]
+        return Findings(self.rules, self.job.octaves, self.crops, chosen, sightings)

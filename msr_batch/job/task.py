@@ -1,0 +1,31 @@
+"""One unit of work. It reads its own pixels, returns a small record, and does no harm if run twice."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from msr_batch.digest import digest
+from msr_batch.job.records import Record
+from msr_batch.job.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Task:
+    function: Callable[..., Record]
+    arguments: tuple[Any, ...]
+    depends_on: str | None  # a digest of what else the result depends on; None to leave no record
+    size: float = 1  # for the progress bar
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.function.__name__}/{digest(self.depends_on, self.arguments)}"
+
+    def run(self, workspace: Workspace) -> Record:
+        """Arrays whose name starts with an underscore stay in the record, for later tasks to read."""
+        record = workspace.records.find(self.key) if self.depends_on else None
+        if record is None:
+            record = self.function(workspace, *self.arguments)
+            if self.depends_on:
+                workspace.records.save(self.key, record)
+        return {name: array for name, array in record.items() if not name.startswith("_")}

@@ -1,0 +1,82 @@
+"""What a job's tasks share on one worker: its description, the open scenes and the loaded detector."""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from msr_batch import storage
+from msr_batch.detectors.protocol import Detector, Recipe
+from msr_batch.grid import Octave
+from msr_batch.imagery.reader import OctaveReader, Reader
+from msr_batch.imagery.scene import Scene
+from msr_batch.job.records import Records
+
+if TYPE_CHECKING:
+    import zarr
+
+_OPEN_SCENES = 4
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Where a scene's pyramid is kept, and which of its levels."""
+
+    location: str
+    levels: tuple[int, ...]
+
+    def open(self, mode: Literal["r", "a"] = "a") -> "zarr.Group":
+        import zarr  # slow to import, and the driver needs none of it
+
+        return zarr.open_group(self.location, mode=mode, storage_options=storage.storage_options(self.location))
+
+
+@dataclass(frozen=True)
+class Job:
+    """Sent to each worker once, so that a task carries only indices."""
+
+    out: str
+    tile_size: int
+    scenes: tuple[Scene, ...]
+    copies: tuple[Copy | None, ...]
+    octaves: tuple[Octave, ...] = ()
+    recipe: Recipe | None = None
+
+
+class Workspace:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.records = Records(job.out)
+        self._readers: dict[int, OrderedDict[tuple[int, tuple[int, ...]], Reader]] = {}
+        self._detector: Detector | None = None
+        self._loading = threading.Lock()
+
+    @property
+    def detector(self) -> Detector:
+        with self._loading:
+            if self._detector is None:
+                assert self.job.recipe is not None
+                self._detector = self.job.recipe.load()
+            return self._detector
+
+    def reader(self, scene: int, copied: tuple[int, ...]) -> Reader:
+        """This thread's reader, which takes the `copied` levels from the pyramid."""
+        readers = self._readers.setdefault(threading.get_ident(), OrderedDict())
+        key, copy = (scene, copied), self.job.copies[scene]
+        if key not in readers:
+            pyramid = None
+            if copy and copied:
+                from msr_batch.imagery.pyramid import Pyramid
+
+                pyramid = Pyramid(copy.open("r"))
+            readers[key] = Reader(self.job.scenes[scene], pyramid, copied)
+            if len(readers) > _OPEN_SCENES:
+                readers.popitem(last=False)[1].close()
+        readers.move_to_end(key)
+        return readers[key]
+
+    def octave(self, number: int) -> OctaveReader:
+        """For use once the pyramids are written."""
+        octave = self.job.octaves[number]
+        copy = self.job.copies[octave.scene]
+        return OctaveReader(self.reader(octave.scene, copy.levels if copy else ()), octave)

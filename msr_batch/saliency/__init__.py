@@ -1,0 +1,1 @@
+"""Saliency methods: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Window scores, the tuned scorer, recall control and packing."""

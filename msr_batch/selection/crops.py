@@ -1,0 +1,104 @@
+"""Cover selected windows with crops, in as few detector pixels as can be found quickly."""
+
+from enum import IntEnum
+
+import cv2
+import numpy as np
+
+from msr_batch.detections import boxes
+from msr_batch.grid import PHASE, Rect, SliceGrid
+
+
+class Look(IntEnum):
+    """How much a crop lets the detector see around its core. A greater look overrules a lesser."""
+
+    GLANCE = 0  # selected windows with the scorer's margin
+    CLOSE = 1  # a second look at something that a glance cut or left in doubt
+    SLICE = 2  # a slice of the exhaustive run, alone on its canvas
+
+
+# `rect` is what the detector sees and `core` is what the crop answers for, in pixels of the octave.
+CROP = np.dtype([("octave", "i4"), ("rect", "i4", 4), ("core", "i4", 4), ("look", "u1")])
+
+_PIECE = 128
+# Packing wastes some of each canvas, so crops this large cost as much as their slice.
+_WHOLE_SLICE = 0.8
+
+
+def make_crops(octave: np.ndarray | int, rects: np.ndarray, cores: np.ndarray, look: Look) -> np.ndarray:
+    crops = np.empty(len(rects), CROP)
+    crops["octave"], crops["rect"], crops["core"], crops["look"] = octave, rects, cores, look
+    return crops
+
+
+def slice_crops(grid: SliceGrid, octave: np.ndarray | int, index_xy: np.ndarray, extent_xy: np.ndarray) -> np.ndarray:
+    return make_crops(octave, grid.rects(index_xy), grid.cores(index_xy, extent_xy), Look.SLICE)
+
+
+def covered_cells(cores: np.ndarray, cells: Rect, stride: int) -> np.ndarray:
+    """Mark the cells whose centre lies in a core."""
+    covered = np.zeros((cells.height, cells.width), bool)
+    for core in ((cores + (stride - 1) // 2) // stride).tolist():
+        covered[Rect(*core).clip(cells).within(cells).yx] = True
+    return covered
+
+
+def cover(
+    selected: np.ndarray, cells: Rect, stride: int, margin: int, grid: SliceGrid, octave: int, extent_xy: np.ndarray
+) -> np.ndarray:
+    """Crops for the selected cells of one tile. A slice that they would nearly fill is run whole."""
+    if not selected.any():
+        return np.empty(0, CROP)
+    pieces = _pieces(selected, cells, stride, grid)
+    owners = grid.owner_xy(boxes.centres(pieces), extent_xy)
+    places, slice_of = np.unique(owners, axis=0, return_inverse=True)
+    rects = boxes.snap_outward(pieces + margin * boxes.OUTWARD, PHASE)
+    merged, crop_of = combine(rects, grid.size_xy)
+
+    weight = boxes.area(pieces) / np.bincount(crop_of, boxes.area(pieces))[crop_of]
+    oversize = (merged[:, 2:] - merged[:, :2] > grid.size_xy).any(axis=1)
+    costs = np.bincount(slice_of, weight * np.where(oversize, np.inf, boxes.area(merged))[crop_of])
+    whole = costs >= _WHOLE_SLICE * np.prod(grid.size_xy)
+    if whole.any():
+        merged, _ = combine(rects[~whole[slice_of]], grid.size_xy)
+    cores = merged - margin * boxes.OUTWARD
+    return np.concatenate(
+        [make_crops(octave, merged, cores, Look.GLANCE), slice_crops(grid, octave, places[whole], extent_xy)]
+    )
+
+
+def _pieces(selected: np.ndarray, cells: Rect, stride: int, grid: SliceGrid) -> np.ndarray:
+    """Boxes around connected cells, parted so that each is small and lies in one slice's core."""
+
+    def spread(start: int, stop: int, margin: int, step: int) -> np.ndarray:
+        whole_slices, within = np.divmod(np.arange(start, stop) * stride - margin, step)
+        part = whole_slices * step + within // _PIECE
+        return np.arange(stop - start) + np.cumsum(np.diff(part, prepend=part[:1]) != 0)
+
+    columns = spread(cells.x0, cells.x1, grid.margin_xy[0], grid.step_xy[0])
+    rows = spread(cells.y0, cells.y1, grid.margin_xy[1], grid.step_xy[1])
+    parted = np.zeros((rows[-1] + 1, columns[-1] + 1), np.uint8)
+    parted[np.ix_(rows, columns)] = selected
+    x, y, width, height, _ = np.array(cv2.connectedComponentsWithStats(parted)[2][1:]).T
+    x, y = np.searchsorted(columns, x) + cells.x0, np.searchsorted(rows, y) + cells.y0
+    return np.column_stack([x, y, x + width, y + height]) * stride
+
+
+def combine(rects: np.ndarray, size_xy: tuple[int, int], groups: np.ndarray | int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Replace pairs by their hull while that saves area. Also gives where each rectangle went."""
+    went, groups = np.arange(len(rects)), np.broadcast_to(groups, len(rects))
+    while True:
+        i, j = boxes.touching_pairs(rects, rects, groups, groups)
+        hulls, areas = boxes.hull(rects[i], rects[j]), boxes.area(rects)
+        saving = 1 - boxes.area(hulls) / (areas[i] + areas[j])
+        good = np.flatnonzero((i < j) & (saving >= 0) & (hulls[:, 2:] - hulls[:, :2] <= size_xy).all(axis=1))
+        if not len(good):
+            return rects, went
+        rects, target, taken = rects.copy(), np.arange(len(rects)), set[int]()
+        good = good[np.argsort(-saving[good], kind="stable")]
+        for pair, first, second in zip(good.tolist(), i[good].tolist(), j[good].tolist(), strict=True):
+            if first not in taken and second not in taken:
+                taken.update((first, second))
+                rects[first], target[second] = hulls[pair], first
+        kept, renumbered = np.unique(target, return_inverse=True)
+        rects, groups, went = rects[kept], groups[kept], renumbered[went]

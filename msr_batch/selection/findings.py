@@ -1,0 +1,121 @@
+"""What a set of crops has found, and what among it needs a second look."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from msr_batch.detections import boxes
+from msr_batch.detections.merge import merge
+from msr_batch.detections.sightings import cut_sides, is_cut
+from msr_batch.grid import PHASE, Octave, SliceGrid
+from msr_batch.selection.crops import Look, combine, make_crops, slice_crops
+
+# Less context moves a score's odds by up to about this factor.
+_DOUBT = 3.0
+
+
+@dataclass(frozen=True)
+class Rules:
+    grid: SliceGrid
+    min_score: float
+    merge_iou: float
+    class_blind: bool
+
+    @property
+    def doubtful(self) -> tuple[float, float]:
+        """The scores that might fall on the other side of `min_score` with more context."""
+        score = self.min_score
+        if not 0 < score < 1:
+            return score, score
+        return score / (score + (1 - score) * _DOUBT), score / (score + (1 - score) / _DOUBT)
+
+
+@dataclass(frozen=True)
+class Findings:
+    rules: Rules
+    octaves: Sequence[Octave]
+    all_crops: np.ndarray  # by number
+    numbers: np.ndarray  # of the crops that count here
+    sightings: np.ndarray  # of those crops
+
+    @cached_property
+    def crops(self) -> np.ndarray:
+        return self.all_crops[self.numbers]
+
+    @cached_property
+    def detections(self) -> np.ndarray:
+        sure = self._standing[self._standing["score"] >= self.rules.min_score]
+        return merge(sure, self.rules.merge_iou, self.rules.class_blind)
+
+    @cached_property
+    def _standing(self) -> np.ndarray:
+        """The sightings that no crop with more context has overruled."""
+        looks = self.all_crops["look"][self.sightings["crop"]]
+        lesser = np.flatnonzero(looks < self.crops["look"].max(initial=0))
+        octave, box = self.in_octave(self.sightings[lesser])
+        i, j = self._answering(octave, box)
+        sees_whole = ~cut_sides(box[i], self._seen(self.crops[j])).any(axis=1)
+        return np.delete(self.sightings, lesser[i[sees_whole & (self.crops["look"][j] > looks[lesser][i])]])
+
+    def in_octave(self, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The octave that each was seen in, and its box there."""
+        octave = self.all_crops["octave"][found["crop"]]
+        return octave, found["box"] * self._scales[octave, None]
+
+    def searched(self, found: np.ndarray) -> np.ndarray:
+        """Which of these, from any crops of the job, lie in a place that these crops answer for."""
+        return np.isin(np.arange(len(found)), self._answering(*self.in_octave(found))[0])
+
+    def second_looks(self, follow_hints: bool) -> np.ndarray:
+        """Crops around what was cut, or glanced at and left in doubt. A hint is a box in a glance's margin."""
+        glanced = self._standing[self.all_crops["look"][self._standing["crop"]] == Look.GLANCE]
+        margin = int(self.rules.grid.margin_xy.min())
+        cramped = boxes.room(glanced["box"], glanced["seen"]).min(axis=1, initial=np.inf) < margin
+        wanted = glanced["owned"] & cramped & (glanced["score"] < self.rules.doubtful[1])
+        if follow_hints:
+            wanted |= ~glanced["owned"] & ~self.searched(glanced)
+        found = np.concatenate([glanced[wanted], self.detections[is_cut(self.detections)]])
+
+        octave, box = self.in_octave(found)
+        extents = self._extents[octave]
+        # How far a cut object goes on is unknown, so the look reaches further the more there is of it.
+        reach = cut_sides(found["box"], found["seen"]) * np.tile(box[:, 2:] - box[:, :2], 2) / 4
+        rects = boxes.snap_outward(box + (reach + margin) * boxes.OUTWARD, PHASE)
+        fits = (rects[:, 2:] - rects[:, :2] <= self.rules.grid.size_xy).all(axis=1)
+        close = self._close_looks(octave[fits], rects[fits], margin)
+        slices = [self._slices_under(*large) for large in zip(octave[~fits], rects[~fits], extents[~fits], strict=True)]
+        looks = np.unique(np.concatenate([close, *slices]))
+        i, j = boxes.touching_pairs(looks["rect"], self.crops["rect"], looks["octave"], self.crops["octave"])
+        earlier = self.crops[j]
+        within = (boxes.room(looks["rect"][i], earlier["rect"]) >= 0).all(axis=1)
+        return np.delete(looks, i[within & (earlier["look"] >= looks["look"][i])])
+
+    def _close_looks(self, octave: np.ndarray, rects: np.ndarray, margin: int) -> np.ndarray:
+        merged, went = combine(rects, self.rules.grid.size_xy, octave)
+        octave = octave[np.unique(went, return_index=True)[1]]
+        return make_crops(octave, merged, merged - margin * boxes.OUTWARD, Look.CLOSE)
+
+    def _slices_under(self, octave: int, rect: np.ndarray, extent_xy: np.ndarray) -> np.ndarray:
+        (x0, y0), (x1, y1) = self.rules.grid.owner_xy(rect.reshape(2, 2), extent_xy)
+        return slice_crops(self.rules.grid, octave, np.mgrid[x0 : x1 + 1, y0 : y1 + 1].reshape(2, -1).T, extent_xy)
+
+    def _answering(self, octave: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of a box and a crop whose core holds its centre."""
+        centres = boxes.centres(box)
+        i, j = boxes.touching_pairs(np.tile(centres, 2), self.crops["core"], octave, self.crops["octave"])
+        held = boxes.holds(self.crops["core"][j], centres[i])
+        return i[held], j[held]
+
+    def _seen(self, crops: np.ndarray) -> np.ndarray:
+        bounds = np.pad(self._extents[crops["octave"]], ((0, 0), (2, 0)))
+        return np.where(boxes.room(crops["rect"], bounds) <= 0, np.inf * boxes.OUTWARD, crops["rect"])
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        return np.array([octave.scale for octave in self.octaves])
+
+    @cached_property
+    def _extents(self) -> np.ndarray:
+        return np.array([octave.extent_xy for octave in self.octaves])
