@@ -5,11 +5,13 @@ import os
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from msr_batch.errors import SettingsError
 
 DEFAULT_RECALL = 0.99
+_GOALS = ("recall", "budget", "threshold")
+_TILE_STEP = 512
 
 
 def _text(value: Any) -> Any:
@@ -41,7 +43,7 @@ class JobSettings(BaseModel):
     out: Location = _option("DIR", "Where to write: a path or an s3:// URL.", ...)
     workers: int | None = _option("N", "Local worker processes. One for each core by default.", ge=1, le=1024)
     scheduler: str | None = _option("ADDRESS", "Use this Dask scheduler instead of a local cluster.")
-    tile_size: int = _option("PX", "Side of the tile that one task owns.", 4096, ge=512, le=16384, multiple_of=512)
+    tile_size: int = _option("PX", "Side of the tile that one task owns.", 4096, ge=512, le=16384, multiple_of=_TILE_STEP)
     quiet: bool = _option(None, "Show no progress.", False)
 
     @model_validator(mode="after")
@@ -72,6 +74,9 @@ class JobSettings(BaseModel):
         return f"{shown} {problem['input']!r:.80}: {message[0].lower()}{message[1:]}"
 
 
+_OF_ONE_RUN = {*JobSettings.model_fields, "detector", "profile", "seed", "no_audit", "store_maps"}
+
+
 class Settings(JobSettings):
     """What `run` takes."""
 
@@ -95,7 +100,7 @@ class Settings(JobSettings):
         "PX", "Side of the detector's input. The model's own, or else 640.", ge=64, le=4096
     )
     overlap: int | None = _option("PX", "Between slices. A fifth of the input by default.", ge=0)
-    margin: int | None = _option("PX", "Around selected windows. The scorer chooses by default.", ge=0)
+    margin: int | None = _option("PX", "Around selected windows. The pilot chooses by default.", ge=0, multiple_of=16)
     batch_size: int = _option("N", "Canvases in one call of the detector.", 1, ge=1, le=256)
     merge_iou: float = _option("IOU", "Boxes that overlap this much are one object.", 0.5, gt=0, le=1)
     class_blind: bool = _option(None, "Merge boxes even if their classes differ.", False)
@@ -114,9 +119,11 @@ class Settings(JobSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        goals = [flag(name) for name in ("recall", "budget", "threshold") if getattr(self, name) is not None]
+        goals = [flag(name) for name in _GOALS if getattr(self, name) is not None]
         if len(goals) > 1:
             raise ValueError(f"give only one of {' and '.join(goals)}")
+        if self.profile and not goals:
+            return self  # the profile may bring one, and then all this is checked again
         if self.no_audit and self.target_recall is not None:
             raise ValueError("--no-audit goes with --budget or --threshold: a recall needs the audit")
         if self.confidence is not None and self.target_recall is None:
@@ -124,6 +131,22 @@ class Settings(JobSettings):
         if self.bands is not None and len(self.bands) not in (1, 3):
             raise ValueError("--bands takes one band or three")
         return self
+
+    @field_validator("beta")
+    @classmethod
+    def _whole_tiles(cls, beta: float) -> float:
+        """Every tile must start on a whole pixel of the saliency map."""
+        return round(beta * _TILE_STEP) / _TILE_STEP
+
+    def reusable(self) -> dict[str, Any]:
+        """The settings that the user chose and that a profile carries to other jobs."""
+        return self.model_dump(exclude_unset=True, exclude=_OF_ONE_RUN)
+
+    def over(self, saved: dict[str, Any]) -> Self:
+        """These settings, with the saved ones where the user gave none. A goal replaces the saved goal whole."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        dropped = _OF_ONE_RUN | ({*_GOALS, "confidence"} if given.keys() & _GOALS else set())
+        return self.parse(**{name: value for name, value in saved.items() if name not in dropped} | given | {"profile": None}).model_copy(update={"profile": self.profile})
 
     @property
     def target_recall(self) -> float | None:

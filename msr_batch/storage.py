@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -48,6 +49,11 @@ def write_bytes(location: str, content: bytes) -> None:
         partial.replace(location)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove(location: str) -> None:
+    with suppress(FileNotFoundError):
+        filesystem(location).rm_file(location)
 
 
 def gdal_path(location: str) -> str:

@@ -21,7 +21,7 @@ _SMALLEST = 30  # pixels
 class Cfar:
     """Medians stand in for the usual guard band, so that no target size need be given."""
 
-    min_score = 0.5
+    min_score, max_score = 0.5, 1.0
     labels: Mapping[int, str] = {0: "target"}
 
     def __init__(self, size_xy: tuple[int, int]) -> None:

@@ -22,7 +22,7 @@ _ROW = "rows of six numbers: x_min, y_min, x_max, y_max, score, class"
 
 
 class FunctionDetector:
-    min_score = 0.0
+    min_score, max_score = 0.0, np.inf
 
     def __init__(self, name: str, find: Callable[[], Any], size_xy: tuple[int, int]) -> None:
         self._name = name

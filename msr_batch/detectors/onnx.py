@@ -5,21 +5,21 @@ from typing import Any
 
 import cv2
 import numpy as np
-import onnxruntime
 
 from msr_batch.detectors.protocol import DEFAULT_SIZE
 from msr_batch.errors import DetectorError
+from msr_batch.runtime import session
 
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
 
 class OnnxDetector:
-    min_score = 0.25
+    min_score, max_score = 0.25, 1.0
 
     def __init__(self, name: str, model: bytes, size: int | None, iou: float) -> None:
         self._name, self._iou = name, iou
         try:
-            self._session = _session(model)
+            self._session = session(model)
             metadata = self._session.get_modelmeta().custom_metadata_map
             self.labels = _labels(metadata)
             self._describe_input(size, metadata)
@@ -71,14 +71,6 @@ class OnnxDetector:
         boxes: Any = np.hstack([corners, sizes])
         kept = cv2.dnn.NMSBoxesBatched(boxes, scores.tolist(), classes.tolist(), 0, self._iou)
         return np.column_stack([corners, corners + sizes, scores, classes])[np.asarray(kept, int)]
-
-
-def _session(model: bytes) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Dask already runs one task on each core
-    options.log_severity_level = 4  # errors are raised, and need not be printed too
-    onnxruntime.disable_telemetry_events()
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def _labels(metadata: dict[str, str]) -> dict[int, str]:

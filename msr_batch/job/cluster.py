@@ -24,6 +24,7 @@ _WORKER_MEMORY = 2**30
 _GDAL_CACHE = 192 * 2**20
 _LOCAL_CONFIG = {
     "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.work-stealing-interval": "50ms",
     "distributed.admin.large-graph-warning-threshold": "1GB",
     # Dask's default hands freed memory back at once, so that every image buffer is paged in anew.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,

@@ -20,7 +20,7 @@ def ingest_job(settings: JobSettings, client: Client | None) -> str:
     if others:
         raise SettingsError(f"ingest takes one scene, not {len(others) + 1}")
     scene, out = describe(source, rendered=False), storage.absolute(settings.out)
-    copy, records, files = Copy(out, levels_from(0, scene.header)), Records(out), storage.filesystem(out)
+    copy, records, files = Copy(out, "", levels_from(0, scene.header)), Records(out), storage.filesystem(out)
 
     origin = digest(scene.fingerprint, settings.tile_size)
     if files.exists(out) and files.ls(out):

@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,14 +29,14 @@ class MapStore:
         if isinstance(scorer, MsrScorer) and scores.saliency is not None:
             layers["saliency"] = scores.saliency, scorer.beta
         for name, (values, scale) in layers.items():
-            array = group.get_array(f"{name}/{self.scale:g}/{name}")
+            array: Any = group[f"{name}/{self.scale:g}/{name}"]
             rect = tile.scale(scale).clip(Rect(0, 0, *array.shape[::-1]))
             array[rect.yx] = values[: rect.height, : rect.width].astype(np.float32, copy=False)
 
 
 def group_of(copy: Copy, scorer: Scorer) -> Copy:
     """Other settings give another name, so that they never mix with or replace these."""
-    return Copy(f"{copy.location}/{scorer.name}-{digest(scorer)[:8]}", ())
+    return Copy(copy.store, f"{copy.path}/{scorer.name}-{digest(scorer)[:8]}", ())
 
 
 def prepare_maps(workspace: Workspace, scene: int, octaves: list[int], scorer: Scorer) -> Record:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from msr_batch.detections import boxes
 from msr_batch.grid import SliceGrid
 from msr_batch.job.records import Record
-from msr_batch.job.scoring import Tile, owned_cells
+from msr_batch.job.scoring import Batch, owned_cells
 from msr_batch.job.workspace import Workspace
 from msr_batch.selection.crops import CROP, cover, covered_cells
 
@@ -12,7 +13,7 @@ from msr_batch.selection.crops import CROP, cover, covered_cells
 def plan(
     workspace: Workspace,
     record: str,
-    tiles: list[Tile],
+    tiles: Batch,
     grid: SliceGrid,
     stride: int,
     threshold: float,
@@ -29,3 +30,16 @@ def plan(
             selected = (scores[f"_scores_{index}"].astype(float) >= threshold) & ~searched
             crops.append(cover(selected, cells, stride, margin, grid, tile.octave, octave.extent_xy))
     return {"crops": np.concatenate(crops)}
+
+
+def look_up(
+    workspace: Workspace, record: str, tiles: Batch, grid: SliceGrid, stride: int, octave: np.ndarray, points: np.ndarray
+) -> Record:
+    """The score of the cell under each point; NaN where these tiles do not hold it."""
+    scores, found = workspace.records.load(record), np.full(len(points), np.nan)
+    for index, tile in enumerate(tiles):
+        cells = owned_cells(tile.rect, workspace.job.octaves[tile.octave], grid, stride)
+        if (held := (octave == tile.octave) & boxes.holds(np.array(cells), points // stride)).any():
+            x, y = (points[held] // stride - cells[:2]).astype(int).T
+            found[held] = scores[f"_scores_{index}"][y, x]
+    return {"scores": found}

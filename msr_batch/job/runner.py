@@ -2,8 +2,9 @@
 
 import sys
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
@@ -17,47 +18,65 @@ from msr_batch.job.records import Record
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Job
 
-_BAR = "{desc:<12}{percentage:3.0f}% {bar:30} {elapsed} gone, {remaining} left"
+_BAR = "{desc:<14}{percentage:3.0f}% {bar:30} {elapsed} gone, {remaining} left"
 
 
 class Runner:
     def __init__(self, client: Client, plugin: str, quiet: bool) -> None:
         self._client, self._plugin, self._quiet = client, plugin, quiet
-        self.seconds: dict[str, float] = Counter()  # type: ignore[assignment]
+        self._background: Future | None = None
+        self._threads, self._counted_at = 0, -float("inf")
+        self.seconds = defaultdict[str, float](float)  # that the job waited for each stage
+        self.work = defaultdict[str, float](float)  # seconds that its tasks took, on all workers
 
     def run(self, stage: str, tasks: Iterable[Task], total: float | None = None) -> list[Record]:
         """The records, in the order of the tasks. Give the `total` of their sizes if they are made lazily."""
         if total is None:
             tasks = list(tasks)
             total = sum(task.size for task in tasks)
-        started = time.perf_counter()
-        on_screen = sys.stderr.isatty()
+        if not total:
+            return []
+        with self._progress(stage, total) as progress:
+            records = dict(self._finished(stage, enumerate(tasks), progress))
+        return [records[index] for index in range(len(records))]
+
+    def start(self, stage: str, task: Task) -> Callable[[], Record]:
+        """Run one long task beside the stages that follow. Gives a function that waits for its record."""
+        future = self._background = self._submit(task)
+
+        def wait() -> Record:
+            with self._progress(stage, 1) as progress:
+                record = self._record(stage, future)
+                progress.update()
+            return record
+
+        return wait
+
+    @contextmanager
+    def _progress(self, stage: str, total: float) -> Iterator[tqdm]:
+        started, on_screen = time.perf_counter(), sys.stderr.isatty()
         with tqdm(
             desc=stage,
             total=total,
             bar_format=_BAR,
             leave=not on_screen,
-            disable=self._quiet or not total,
+            disable=self._quiet,
             mininterval=0.2 if on_screen else 10,
-            delay=0 if on_screen else 1,
+            delay=0.3 if on_screen else 2,
             smoothing=0,
         ) as progress:
-            records = dict(self._finished(iter(enumerate(tasks)), progress))
+            yield progress
         self.seconds[stage] += time.perf_counter() - started
-        return [records[index] for index in range(len(records))]
 
-    def _finished(self, waiting: Iterator[tuple[int, Task]], progress: tqdm) -> Iterator[tuple[int, Record]]:
+    def _finished(self, stage: str, waiting: Iterator[tuple[int, Task]], progress: tqdm) -> Iterator[tuple[int, Record]]:
         flying: dict[Future, tuple[int, float]] = {}
         arrivals: Any = as_completed(loop=self._client.loop)
         unreadable: SourceError | None = None
-        limit, counted_at = 0, -float("inf")
+        left = progress.total
         try:
             while True:
-                if time.monotonic() - counted_at > 5:  # workers come and go
-                    limit, counted_at = 2 * sum(self._client.nthreads().values()) + 2, time.monotonic()
-                for index, task in islice(waiting, max(limit - len(flying), 0)):
-                    key = f"{task.function.__name__}-{self._plugin[-12:]}{time.monotonic_ns():x}{index}"
-                    future = self._client.submit(_Call(self._plugin, task), key=key)
+                for index, task in islice(waiting, max(self._most_in_flight() - len(flying), 0)):
+                    future = self._submit(task)
                     flying[future] = index, task.size
                     arrivals.add(future)
                 if not flying:
@@ -65,18 +84,34 @@ class Runner:
                 future = next(arrivals)
                 index, size = flying.pop(future)
                 try:
-                    yield index, future.result()
+                    yield index, self._record(stage, future)
                 except SourceError as error:
                     unreadable = unreadable or error  # the rest goes on, so that its work is saved
-                except KilledWorker:
-                    raise MsrBatchError(f"workers keep dying during {progress.desc}; is memory short?") from None
-                progress.update(min(size, progress.total - progress.n))
+                progress.update(min(size, left))
+                left -= min(size, left)
         finally:
             for future in flying:
                 future.release()
         if unreadable:
             raise unreadable
-        progress.update(progress.total - progress.n)
+
+    def _most_in_flight(self) -> int:
+        if time.monotonic() - self._counted_at > 5:  # workers come and go
+            self._threads, self._counted_at = sum(self._client.nthreads().values()), time.monotonic()
+        if self._background is not None and not self._background.done():
+            return max(self._threads - 1, 1)  # one more would wait behind the long task
+        return max(2 * self._threads, 2)
+
+    def _submit(self, task: Task) -> Future:
+        return self._client.submit(_Call(self._plugin, task), key=f"{task.function.__name__}-{uuid.uuid4().hex}")
+
+    def _record(self, stage: str, future: Future) -> Record:
+        try:
+            record = future.result()
+        except KilledWorker:
+            raise MsrBatchError(f"workers keep dying during {stage}; is memory short?") from None
+        self.work[stage] += float(record["seconds"])
+        return record
 
 
 class _Call:

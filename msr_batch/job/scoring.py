@@ -22,21 +22,25 @@ class Tile(NamedTuple):
     rect: Rect
 
 
+Batch = list[Tile]
+
+
 @dataclass(frozen=True)
 class Scored:
     """One scorer's view of the job. The scores themselves stay in the `records`, one for each batch of tiles."""
 
     scorer: Scorer
+    batches: list[Batch]
     records: list[str]
     ranking: Ranking
     slices: np.ndarray  # every slice that holds data, batch after batch
     peaks: np.ndarray  # the best score in each
 
     @classmethod
-    def of(cls, scorer: Scorer, tasks: Sequence[Task], records: Sequence[Record]) -> "Scored":
+    def of(cls, scorer: Scorer, batches: list[Batch], tasks: Sequence[Task], records: Sequence[Record]) -> "Scored":
         slices, peaks = (np.concatenate([record[name] for record in records]) for name in ("slices", "peaks"))
         ranking = Ranking.of(record["histogram"] for record in records)
-        return cls(scorer, [task.key for task in tasks], ranking, slices, peaks)
+        return cls(scorer, batches, [task.key for task in tasks], ranking, slices, peaks)
 
 
 def batches(octaves: Sequence[Octave], tile_size: int) -> Iterator[list[Tile]]:

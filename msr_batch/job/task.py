@@ -1,9 +1,12 @@
 """One unit of work. It reads its own pixels, returns a small record, and does no harm if run twice."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from msr_batch.digest import digest
 from msr_batch.job.records import Record
@@ -25,7 +28,9 @@ class Task:
         """Arrays whose name starts with an underscore stay in the record, for later tasks to read."""
         record = workspace.records.find(self.key) if self.depends_on else None
         if record is None:
+            started = time.perf_counter()
             record = self.function(workspace, *self.arguments)
+            record["seconds"] = np.array(time.perf_counter() - started)
             if self.depends_on:
                 workspace.records.save(self.key, record)
         return {name: array for name, array in record.items() if not name.startswith("_")}

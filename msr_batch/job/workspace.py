@@ -22,13 +22,15 @@ _OPEN_SCENES = 4
 class Copy:
     """Where a scene's pyramid is kept, and which of its levels."""
 
-    location: str
+    store: str
+    path: str
     levels: tuple[int, ...]
 
     def open(self, mode: Literal["r", "a"] = "a") -> "zarr.Group":
         import zarr  # slow to import, and the driver needs none of it
 
-        return zarr.open_group(self.location, mode=mode, storage_options=storage.storage_options(self.location))
+        options = storage.storage_options(self.store)
+        return zarr.open_group(self.store, path=self.path, mode=mode, storage_options=options)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class Look(IntEnum):
 # `rect` is what the detector sees and `core` is what the crop answers for, in pixels of the octave.
 CROP = np.dtype([("octave", "i4"), ("rect", "i4", 4), ("core", "i4", 4), ("look", "u1")])
 
+HALF_PHASE = PHASE // 2
 _PIECE = 128
 # Packing wastes some of each canvas, so crops this large cost as much as their slice.
 _WHOLE_SLICE = 0.8
@@ -33,6 +34,11 @@ def make_crops(octave: np.ndarray | int, rects: np.ndarray, cores: np.ndarray, l
 
 def slice_crops(grid: SliceGrid, octave: np.ndarray | int, index_xy: np.ndarray, extent_xy: np.ndarray) -> np.ndarray:
     return make_crops(octave, grid.rects(index_xy), grid.cores(index_xy, extent_xy), Look.SLICE)
+
+
+def surround(cores: np.ndarray, margin: int) -> np.ndarray:
+    """A margin of an odd number of half phases lets a crop start on one."""
+    return boxes.snap_outward(cores + margin * boxes.OUTWARD, HALF_PHASE if margin % PHASE else PHASE)
 
 
 def covered_cells(cores: np.ndarray, cells: Rect, stride: int) -> np.ndarray:
@@ -52,7 +58,9 @@ def cover(
     pieces = _pieces(selected, cells, stride, grid)
     owners = grid.owner_xy(boxes.centres(pieces), extent_xy)
     places, slice_of = np.unique(owners, axis=0, return_inverse=True)
-    rects = boxes.snap_outward(pieces + margin * boxes.OUTWARD, PHASE)
+    if 2 * margin >= min(grid.size_xy):
+        return slice_crops(grid, octave, places, extent_xy)
+    rects = surround(pieces, margin)
     merged, crop_of = combine(rects, grid.size_xy)
 
     weight = boxes.area(pieces) / np.bincount(crop_of, boxes.area(pieces))[crop_of]

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from msr_batch.detections import boxes
 from msr_batch.detections.merge import merge
-from msr_batch.detections.sightings import cut_sides, is_cut
+from msr_batch.detections.sightings import cut_sides, is_cut, kinds
 from msr_batch.grid import PHASE, Octave, SliceGrid
 from msr_batch.selection.crops import Look, combine, make_crops, slice_crops
 
-# Less context moves a score's odds by up to about this factor.
-_DOUBT = 3.0
+# A crop's edge that touches an object can move its score's odds by this factor. The effect fades with room.
+_DOUBT = 9.0
+_FLICKER = 3.0
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,19 @@ class Rules:
     merge_iou: float
     class_blind: bool
 
-    @property
-    def doubtful(self) -> tuple[float, float]:
-        """The scores that might fall on the other side of `min_score` with more context."""
+    def score_at(self, odds: Any) -> Any:
+        """The score whose odds are these times those of `min_score`."""
         score = self.min_score
-        if not 0 < score < 1:
-            return score, score
-        return score / (score + (1 - score) * _DOUBT), score / (score + (1 - score) / _DOUBT)
+        return score / (score + (1 - score) / odds) if 0 < score < 1 else score
+
+    @property
+    def lowest_score(self) -> float:
+        """Weaker boxes could not become detections with any amount of context."""
+        return self.score_at(1 / _DOUBT)
+
+    @property
+    def flickers_below(self) -> float:
+        return self.score_at(_FLICKER)
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,11 @@ class Findings:
         sure = self._standing[self._standing["score"] >= self.rules.min_score]
         return merge(sure, self.rules.merge_iou, self.rules.class_blind)
 
+    @property
+    def candidates(self) -> np.ndarray:
+        """The detections, and the boxes that fell short of `min_score`."""
+        return merge(self._standing, self.rules.merge_iou, self.rules.class_blind)
+
     @cached_property
     def _standing(self) -> np.ndarray:
         """The sightings that no crop with more context has overruled."""
@@ -64,18 +77,23 @@ class Findings:
         octave = self.all_crops["octave"][found["crop"]]
         return octave, found["box"] * self._scales[octave, None]
 
-    def searched(self, found: np.ndarray) -> np.ndarray:
-        """Which of these, from any crops of the job, lie in a place that these crops answer for."""
-        return np.isin(np.arange(len(found)), self._answering(*self.in_octave(found))[0])
+    def searched(self, octave: np.ndarray, box: np.ndarray) -> np.ndarray:
+        """Which of these boxes lie in a place that the crops answer for."""
+        return np.isin(np.arange(len(box)), self._answering(octave, box)[0])
 
     def second_looks(self, follow_hints: bool) -> np.ndarray:
         """Crops around what was cut, or glanced at and left in doubt. A hint is a box in a glance's margin."""
         glanced = self._standing[self.all_crops["look"][self._standing["crop"]] == Look.GLANCE]
         margin = int(self.rules.grid.margin_xy.min())
-        cramped = boxes.room(glanced["box"], glanced["seen"]).min(axis=1, initial=np.inf) < margin
-        wanted = glanced["owned"] & cramped & (glanced["score"] < self.rules.doubtful[1])
+        room = boxes.room(glanced["box"], glanced["seen"]).min(axis=1, initial=np.inf)
+        room *= self._scales[self.all_crops["octave"][glanced["crop"]]]
+        doubt = _DOUBT ** np.square(1 - np.clip(room / max(margin, 1), 0, 1))
+        # A lost object matters more than a gained one, so the doubt reaches less far above the threshold.
+        score, low, high = glanced["score"], self.rules.score_at(1 / doubt), self.rules.score_at(doubt**0.5)
+        wanted = glanced["owned"] & (low <= score) & (score < high)
         if follow_hints:
-            wanted |= ~glanced["owned"] & ~self.searched(glanced)
+            hints = np.flatnonzero(~glanced["owned"] & (score >= self.rules.score_at(doubt**-0.5)))
+            wanted[hints] = ~self.searched(*self.in_octave(glanced[hints]))
         found = np.concatenate([glanced[wanted], self.detections[is_cut(self.detections)]])
 
         octave, box = self.in_octave(found)
@@ -119,3 +137,10 @@ class Findings:
     @cached_property
     def _extents(self) -> np.ndarray:
         return np.array([octave.extent_xy for octave in self.octaves])
+
+
+def compare(first: Findings, second: Findings) -> tuple[np.ndarray, np.ndarray]:
+    """For the detections of each, whether the other has them too: same class, one to one, IoU 0.5."""
+    a, b = first.detections, second.detections
+    classes = np.union1d(a["label"], b["label"])
+    return boxes.match(a["box"], b["box"], kinds(a, classes), kinds(b, classes))

@@ -1,0 +1,104 @@
+"""A running job as the recall control sees it: a search that can be widened, and audited."""
+
+from math import sqrt
+
+import numpy as np
+
+from msr_batch.job.scoring import Scored
+from msr_batch.job.search import NO_CROPS, Search
+from msr_batch.job.slices import Slices
+from msr_batch.selection.control import Audit
+from msr_batch.selection.findings import Findings, compare
+
+# Packing wastes some of each canvas and calls for second looks.
+_WORTH_PACKING = 0.8
+
+
+class JobGround:
+    """The audit's slices are kept out of the search, which may run them again packed. That measures packing."""
+
+    scored: Scored
+    margin: int
+
+    def __init__(self, search: Search, slices: Slices, rng: np.random.Generator) -> None:
+        self.search, self.slices = search, slices
+        self.order = rng.permutation(len(slices))
+        self.done = self._audited = NO_CROPS
+        self._follow_hints = search.request.settings.target_recall is not None
+        self._findings = search.findings(self.done)
+        self.packing = {"checked": 0, "lost": 0, "gained": 0}
+
+    @property
+    def windows(self) -> int:
+        return self.scored.ranking.windows
+
+    @property
+    def population(self) -> int:
+        return len(self.order)
+
+    @property
+    def findings(self) -> Findings:
+        """Of the search alone."""
+        if len(self._findings.numbers) != len(self.done):
+            self._findings = self.search.findings(self.done)
+        return self._findings
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.slices.holding(self.findings), minlength=len(self.slices))
+
+    def run(self, stage: str, crops: np.ndarray) -> None:
+        """Second looks that are due go along, so that they need no round of their own."""
+        due = self.findings.second_looks(self._follow_hints)
+        self.done = np.union1d(self.done, self.search.run(stage, np.concatenate([crops, due])))
+
+    def run_whole(self, stage: str, chosen: np.ndarray) -> None:
+        self.done = np.union1d(self.done, self.search.run(stage, self.slices.crops[chosen]))
+        self.order = self.order[~np.isin(self.order, chosen)]
+
+    def plan(self, share: float, margin: int | None = None) -> np.ndarray:
+        return self.search.plan(self.scored, self.scored.ranking.threshold(share), margin or self.margin, self.done)
+
+    def widen(self, share: float) -> None:
+        self.run("detecting", self.plan(share))
+
+    def pays(self, share: float) -> bool:
+        return self.search.cost(self.plan(share)) < _WORTH_PACKING * (len(self.slices) - self.search.slices_run)
+
+    def draw(self, size: int) -> None:
+        """Run the audit's slices, without yet looking at what they hold."""
+        self._audited = np.union1d(self._audited, self.search.run("audit", self.slices.crops[self.order[:size]]))
+
+    def audit(self, size: int) -> Audit:
+        self.draw(size)
+        alone, both = self._settle(), self.result()
+        place = np.full(len(self.slices), -1)
+        place[self.order[:size]] = np.arange(size)
+        places = place[self.slices.holding(both)]
+        matched, kept = compare(both, alone)
+        found, missed = both.detections[places >= 0], ~matched[places >= 0]
+        searched = alone.searched(*both.in_octave(found))
+        lost, gained = missed & searched, int(np.count_nonzero(~kept & (place[self.slices.holding(alone)] >= 0)))
+        self.packing = {"checked": int(searched.sum()), "lost": int(lost.sum()), "gained": gained}
+        flicker = np.flatnonzero(lost & (found["score"] < both.rules.flickers_below))
+        # Boxes at the threshold come and go. They are a loss only if clearly more go than come.
+        balanced = len(flicker) - gained <= 2.33 * sqrt(len(flicker) + gained)
+        lost[flicker[: None if balanced else gained]] = False
+        ranks = self.search.ranks(self.scored, *both.in_octave(found))
+        return Audit(places[places >= 0], ranks, found["label"], missed & ~searched, lost)
+
+    def spend_audit(self, size: int) -> None:
+        self.run_whole("audit", self.order[:size])
+
+    def result(self) -> Findings:
+        """Of the search and the audit together."""
+        alone = self._settle()
+        if np.isin(self._audited, self.done).all():
+            return alone
+        both = self.search.settle(self.search.findings(self.done, self._audited), follow_hints=False)
+        self._audited = np.setdiff1d(both.numbers, self.done)
+        return both
+
+    def _settle(self) -> Findings:
+        self._findings = self.search.settle(self.findings, self._follow_hints)
+        self.done = self._findings.numbers
+        return self._findings

@@ -1,0 +1,201 @@
+"""Recall control: widen the search until little is forecast to be left, and let an audit have the last word."""
+
+from dataclasses import dataclass
+from itertools import count
+from math import ceil, sqrt
+from typing import Protocol
+
+import numpy as np
+
+from msr_batch.selection.forecast import Forecast, Step
+from msr_batch.selection.recall import LOWER_TAIL, Sample, audit_size, cluster_size
+
+LARGEST_AUDIT = 0.5  # of the slices; past this, scanning everything is about as quick, and exact
+_LARGEST_BUDGET_AUDIT = 0.1
+_FEWEST_AUDITED = 4
+_TOLERATED = 0.045  # without --confidence, an audit must rule out this loss, or 2.5 allowances if that is more
+_CAUTION = 0.6
+_GROWTH = np.array([1.15, 1.3, 1.5, 1.75, 2.0])
+TOO_FEW = "there are too few objects for an audit to vouch for a selection"
+_NO_GAIN = "the windows that the recall needs would cost about as much"
+
+
+class ScanEverything(Exception):
+    """Selection cannot pay, or cannot be trusted. The message says why."""
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The audit's detections, each against the search that was made without them."""
+
+    slices: np.ndarray  # the place of each one's slice in the audit
+    ranks: np.ndarray  # the share of all windows that would select it
+    labels: np.ndarray
+    skipped: np.ndarray  # missed, because the search did not look there
+    disturbed: np.ndarray  # missed, although it did
+
+    def misses(self, size: int, label: int | None = None) -> np.ndarray:
+        missed = (self.skipped | self.disturbed) & (True if label is None else self.labels == label)
+        return np.bincount(self.slices[missed], minlength=size)
+
+
+class Ground(Protocol):
+    """What the control steers: a real job, or a replay of one."""
+
+    windows: int
+
+    @property
+    def population(self) -> int:
+        """The number of slices that the audit draws from."""
+
+    def counts(self) -> np.ndarray:
+        """The search's detections in each slice."""
+
+    def widen(self, share: float) -> None:
+        """Search the best `share` of all windows."""
+
+    def pays(self, share: float) -> bool:
+        """Whether widening that far is clearly cheaper than running the remaining slices."""
+
+    def audit(self, size: int) -> Audit:
+        """Of the first `size` slices of the population, which is in random order."""
+
+    def spend_audit(self, size: int) -> None:
+        """Make these slices part of the search, so that the next audit is fresh."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    share: float
+    audit: Audit
+    sample: Sample
+    forecast_missing: float = 0
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Goal:
+    recall: float
+    confidence: float | None = None
+
+    def allowance(self, found: float) -> float:
+        return found * (1 / self.recall - 1)
+
+    @property
+    def tolerated(self) -> float:
+        """The loss that the audit must rule out."""
+        loss = 1 - self.recall
+        return loss if self.confidence else max(min(2.5 * loss, (1 + loss) / 2), _TOLERATED)
+
+    def tail(self, look: int) -> float:
+        """Each look at an audit may use half of the risk that is left, so that stopping at any is valid."""
+        return (1 - self.confidence) / 2 ** (look + 1) if self.confidence else LOWER_TAIL
+
+    def audit_size(self, population: int, objects: float, cluster: float = 1, look: int = 0) -> int:
+        size = max(audit_size(population, objects, self.tolerated, self.tail(look), cluster), _FEWEST_AUDITED)
+        if size > LARGEST_AUDIT * population:
+            raise ScanEverything(TOO_FEW)
+        return size
+
+
+def first_audit(ground: Ground, goal: Goal) -> tuple[Audit, int]:
+    """The smallest audit that holds enough objects to show where they rank."""
+    size = goal.audit_size(ground.population, np.inf)
+    while True:
+        audit = ground.audit(size)
+        # Generous, since the search will count the objects better.
+        objects = ground.counts().sum() + 3 * (len(audit.ranks) + 1) * ground.population / size
+        if goal.audit_size(ground.population, objects) <= size:
+            return audit, size
+        size *= 2
+
+
+def reach_recall(ground: Ground, goal: Goal) -> Verdict:
+    audit, size = first_audit(ground, goal)
+    objects = max(ground.counts().sum(), len(audit.ranks) * ground.population / size)
+    _must_pay(ground, _least_share(audit, goal))
+    steps = [_step(ground, 0, min(4 * max(objects, 1) / ground.windows, 0.05))]
+    forecast = _follow_yield(ground, goal, steps)
+    share, notes, doubled = forecast.share, [], 0
+    for look in count():
+        searched = int(ground.counts().sum())
+        size = max(size, goal.audit_size(ground.population, searched, forecast.cluster, look))
+        audit = ground.audit(size)
+        sample = Sample(ground.population, audit.misses(size), forecast.cluster)
+        found = searched + int(sample.misses.sum())
+        most = sample.most_missing(goal.tail(look))
+        too_many = sample.still_missing > goal.allowance(found)
+        if not too_many and most <= goal.tolerated * (found + most):
+            break
+        if too_many and (doubled >= 2 or sample.fewest_missing(0.2) > goal.allowance(found)):
+            notes.append(_complaint(audit, size))
+            share = _widen_for(ground, audit, share, notes[-1])
+            ground.spend_audit(size)
+            size = doubled = 0
+        else:
+            size, doubled = 2 * size, doubled + 1
+            if size > LARGEST_AUDIT * ground.population:
+                raise ScanEverything("the audit could not rule out more misses than the recall allows")
+    return Verdict(share, audit, sample, forecast.missing(share), tuple(notes))
+
+
+def audit_share(ground: Ground, share: float) -> Verdict:
+    """Search a fixed share of the windows, and measure what that missed."""
+    _step(ground, 0, share / 2)
+    last = _step(ground, share / 2, share)
+    population = ground.population
+    wanted = audit_size(population, ground.counts().sum(), _TOLERATED, LOWER_TAIL, last.cluster)
+    size = min(max(min(wanted, ceil(_LARGEST_BUDGET_AUDIT * population)), _FEWEST_AUDITED), population)
+    audit = ground.audit(size)
+    return Verdict(share, audit, Sample(population, audit.misses(size), last.cluster))
+
+
+def _step(ground: Ground, start: float, stop: float) -> Step:
+    before = ground.counts()
+    ground.widen(stop)
+    gained = ground.counts() - before
+    return Step(start, stop, max(int(gained.sum()), 0), cluster_size(np.maximum(gained, 0)))
+
+
+def _follow_yield(ground: Ground, goal: Goal, steps: list[Step]) -> Forecast:
+    growth = _GROWTH[-1]
+    while True:
+        share = min(steps[-1].stop * growth, 1)
+        _must_pay(ground, share)
+        steps.append(_step(ground, steps[-1].stop, share))
+        forecast = Forecast(steps)
+        # A bound can only close on the target if well under the allowance is missing.
+        allowance = goal.allowance(ground.counts().sum()) / (4 if goal.confidence else 1)
+        if len(steps) > 2 and forecast.missing(share, _CAUTION) <= allowance:
+            return forecast
+        enough = (growth for growth in _GROWTH if forecast.missing(min(share * growth, 1), _CAUTION) <= allowance)
+        growth = next(enough, _GROWTH[-1])
+
+
+def _least_share(audit: Audit, goal: Goal) -> float:
+    """A share that the search will surely need. Whole slices are left out, for luck, from the worst."""
+    worst = np.zeros(audit.slices.max(initial=0) + 1)
+    np.maximum.at(worst, audit.slices, audit.ranks)
+    spare = (1 - goal.recall) * len(audit.ranks)
+    return float(np.append(np.sort(worst)[::-1], np.zeros(len(audit.ranks) + 3))[ceil(spare + sqrt(spare)) + 1])
+
+
+def _must_pay(ground: Ground, share: float, why: str = _NO_GAIN) -> None:
+    if not ground.pays(share):
+        raise ScanEverything(why)
+
+
+def _complaint(audit: Audit, size: int) -> str:
+    skipped, disturbed = int(audit.skipped.sum()), int(audit.disturbed.sum())
+    if disturbed > skipped:
+        raise ScanEverything(f"the audit found that packing hid {disturbed} objects from the detector")
+    return f"the audit found {skipped} objects in {size} slices that the scorer had ranked too low"
+
+
+def _widen_for(ground: Ground, audit: Audit, share: float, why: str) -> float:
+    """Past the worst miss, by as much as a sample of that size is likely to fall short."""
+    ranks = audit.ranks[audit.skipped]
+    share = min(max(1.5 * share, float(ranks.max()) * (1 + 1 / len(ranks))), 1)
+    _must_pay(ground, share, why)
+    ground.widen(share)
+    return share

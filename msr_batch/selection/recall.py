@@ -1,0 +1,77 @@
+"""What an audit says about recall. The sampled unit is the slice, because objects cluster."""
+
+from dataclasses import dataclass
+from math import ceil, log
+
+import numpy as np
+
+# The interval's 5% is spent mostly on the lower side, which is the one that users rely on.
+LOWER_TAIL, _UPPER_TAIL = 0.04, 0.01
+# Above this share of its slices, an audit all but surely meets one of any 100 places.
+_SMALLEST_AUDIT = 0.036
+
+
+@dataclass(frozen=True)
+class Recall:
+    estimate: float
+    lower: float
+    upper: float
+
+
+EXACT = Recall(1.0, 1.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Slices drawn uniformly and run whole, and what the search had missed in each."""
+
+    population: int  # the slices that they were drawn from
+    misses: np.ndarray
+    cluster: float = 1  # how many misses to expect together, going by the objects that were found last
+
+    @property
+    def weight(self) -> float:
+        """How many slices outside the audit each of its own stands for."""
+        return self.population / len(self.misses) - 1 if len(self.misses) else 0.0
+
+    @property
+    def still_missing(self) -> float:
+        return self.weight * float(self.misses.sum())
+
+    def most_missing(self, tail: float) -> float:
+        """A bound that fails with chance `tail`. It allows for one more cluster than was met (Fay and Feuer)."""
+        cluster = max(self.cluster, cluster_size(self.misses))
+        return self._quantile(np.append(self.misses, cluster), 1 - tail)
+
+    def fewest_missing(self, tail: float) -> float:
+        return self._quantile(self.misses, tail)
+
+    def _quantile(self, misses: np.ndarray, level: float) -> float:
+        from scipy.special import gammaincinv  # slow to import, and an exhaustive run needs none of it
+
+        total = float(misses.sum())
+        if not total or not self.weight:
+            return 0.0
+        scale = (self.weight + 1) * float(np.square(misses).sum()) / total
+        return float(gammaincinv(self.weight * total / scale, level) * scale)
+
+    def recall(self, found: int, expected_missing: float = 0) -> Recall:
+        """`found` includes the audit's own finds. An audit that met no miss defers to `expected_missing`."""
+        fewest, most = self.fewest_missing(_UPPER_TAIL), self.most_missing(LOWER_TAIL)
+        likely = min(max(self.still_missing, expected_missing), most)
+        return Recall(*(found / (found + missing) if missing else 1.0 for missing in (likely, most, fewest)))
+
+    def places_caught(self, chance: float = 0.95) -> int:
+        """Misses in this many slices would have shown in the audit, with this chance."""
+        return ceil(log(1 - chance) / log(self.weight / (self.weight + 1))) if self.weight else 1
+
+
+def cluster_size(counts: np.ndarray) -> float:
+    """How many share a slice with the average object, itself included."""
+    return float(np.square(counts).sum() / counts.sum()) if counts.any() else 1.0
+
+
+def audit_size(population: int, objects: float, loss: float, tail: float, cluster: float = 1) -> int:
+    """The slices to draw so that, if none holds a miss, a loss of `loss` is ruled out."""
+    share = -log(tail) * cluster / max(objects * loss / (1 - loss), 1e-9)
+    return ceil(population * min(max(share, _SMALLEST_AUDIT), 1))

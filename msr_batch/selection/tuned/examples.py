@@ -1,0 +1,87 @@
+"""Examples for the fit: square chips of the network's input, where the detector has looked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from msr_batch.detections import boxes
+from msr_batch.grid import Rect
+from msr_batch.selection.tuned.network import CELL, CHANNELS
+from msr_batch.selection.tuned.scorer import Inputs
+from msr_batch.selection.windows import OctaveImage
+
+CELLS = 8  # along a chip's side
+SIDE = CELLS * CELL
+BORDER = 24  # around a chip, for the windows at its edge, zoomed and shifted
+STORED = SIDE + 2 * BORDER
+_MOST_CHIPS = 3000
+# A cell this close to an object's centre, in the network's pixels, is an example of neither kind.
+_UNCLEAR = 8
+
+CHIP = np.dtype([("octave", "i4"), ("corner", "i4", 2)])
+
+
+@dataclass(frozen=True)
+class Examples:
+    chips: np.ndarray
+    empty: np.ndarray  # (chip, y, x): the cells in which the detector looked and found nothing
+    unseen: np.ndarray  # and those in which it has not looked
+    object_chips: np.ndarray
+    object_xy: np.ndarray  # from the corner of the chip
+    targets: np.ndarray  # 1 for a detection, and less for a box that fell short of being one
+
+    @classmethod
+    def choose(
+        cls, searched: np.ndarray, octave: np.ndarray, box: np.ndarray, targets: np.ndarray, beta: float, seed: int
+    ) -> "Examples":
+        """From the cores of the `searched` crops, and the boxes found in them, in pixels of their octaves."""
+        cores, centres = searched["core"] * beta, boxes.centres(box) * beta
+        chips = _chips_under(searched["octave"], cores)
+        rects = np.hstack([chips["corner"], chips["corner"] + SIDE])
+        chip, found = boxes.touching_pairs(rects + _UNCLEAR * boxes.OUTWARD, np.tile(centres, 2), chips["octave"], octave)
+        places = centres[found] - chips["corner"][chip]
+        held = boxes.holds(rects[chip], centres[found])
+
+        middles = (np.arange(CELLS) + 0.5) * CELL
+        near = _mark(len(chips), chip, np.tile(places, 2) + _UNCLEAR * boxes.OUTWARD, middles)
+        under, core = boxes.touching_pairs(rects, cores, chips["octave"], searched["octave"])
+        seen = _mark(len(chips), under, cores[core] - np.tile(chips["corner"][under], 2), middles)
+
+        # Past the limit, a chip with objects is four times as likely to be kept.
+        odds = np.where(np.isin(np.arange(len(chips)), chip[held]), 4, 1)
+        kept = np.sort(np.argsort(np.random.default_rng(seed).exponential(1 / odds))[:_MOST_CHIPS])
+        held &= np.isin(chip, kept)
+        objects = np.searchsorted(kept, chip[held]), places[held], targets[found[held]]
+        return cls(chips[kept], (seen & ~near)[kept], (~seen & ~near)[kept], *objects)
+
+    def blank_pixels(self) -> np.ndarray:
+        return np.empty((len(self.chips), STORED, STORED, CHANNELS), np.uint8)
+
+
+def _chips_under(octave: np.ndarray, cores: np.ndarray) -> np.ndarray:
+    spans = np.maximum(boxes.snap_outward(cores, SIDE) // SIDE, 0).tolist()
+    places = {
+        (number, y, x)
+        for number, (x0, y0, x1, y1) in zip(octave.tolist(), spans, strict=True)
+        for y in range(y0, y1)
+        for x in range(x0, x1)
+    }
+    return np.array([(number, (x * SIDE, y * SIDE)) for number, y, x in sorted(places)], CHIP)
+
+
+def _mark(chips: int, chip: np.ndarray, rects: np.ndarray, middles: np.ndarray) -> np.ndarray:
+    """The cells whose middle lies in one of their chip's rectangles."""
+    across, down = ((rects[:, [axis]] <= middles) & (middles < rects[:, [axis + 2]]) for axis in (0, 1))
+    marked = np.zeros((chips, CELLS, CELLS), bool)
+    np.logical_or.at(marked, chip, down[:, :, None] & across[:, None, :])
+    return marked
+
+
+def cut_chips(image: OctaveImage, inputs: Inputs, corners: np.ndarray) -> np.ndarray:
+    """The pixels of chips that lie near each other, from one read."""
+    hull = Rect(*corners.min(axis=0).tolist(), *(corners.max(axis=0) + SIDE).tolist()).grow(BORDER)
+    (channels, _), _ = inputs.read(image, hull)
+    pixels = np.empty((len(corners), STORED, STORED, CHANNELS), np.uint8)
+    for chip, (x, y) in zip(pixels, (corners - corners.min(axis=0)).tolist(), strict=True):
+        chip[:] = channels[y : y + STORED, x : x + STORED]
+    return pixels

@@ -1,0 +1,104 @@
+"""A five-layer convolutional network. NumPy gives its gradients, and onnxruntime runs it over images."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+CHANNELS = 4  # red, green, blue and MSR
+WINDOW = 32  # the pixels that one output sees
+CELL = 8  # and the step between outputs
+HALO = (WINDOW - CELL) // 2
+_LAYERS = ((4, 2, 16), (3, 2, 32), (3, 2, 48), (3, 1, 64), (1, 1, 1))  # kernel, stride, outputs
+_INPUTS = (CHANNELS, *(outputs for *_, outputs in _LAYERS))
+# A layer is one matrix: a row for each (y, x, channel) of its kernel, and a last row of biases.
+SHAPES = tuple((side**2 * _INPUTS[index] + 1, outputs) for index, (side, _, outputs) in enumerate(_LAYERS))
+PARAMETERS = sum(map(prod, SHAPES))
+_MIDDLE, _SPREAD = 128, 64
+_STRIP = 16  # rows of cells in one call, so that the layers stay in the processor's cache
+
+
+def to_bytes(layers: Sequence[np.ndarray]) -> bytes:
+    return b"".join(layer.astype("<f4").tobytes() for layer in layers)
+
+
+def from_bytes(weights: bytes) -> list[np.ndarray]:
+    parts = np.split(np.frombuffer(weights, "<f4").copy(), np.cumsum(list(map(prod, SHAPES)))[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, SHAPES, strict=True)]
+
+
+def normalise(pixels: np.ndarray) -> np.ndarray:
+    return (pixels - np.float32(_MIDDLE)) / np.float32(_SPREAD)
+
+
+def kernel_rows(values: np.ndarray, layer: int) -> np.ndarray:
+    """For values (n, y, x, channel), what the layer's kernel sees at each of its places."""
+    side, stride, _ = _LAYERS[layer]
+    count, height, _, channels = values.shape
+    windows = sliding_window_view(values.reshape(count, height, -1), (side, side * channels), axis=(1, 2))
+    places = windows[:, ::stride, :: stride * channels]
+    return places.reshape(*places.shape[:3], -1)
+
+
+def forward(layers: Sequence[np.ndarray], windows: np.ndarray) -> tuple[np.ndarray, Callable[..., list[np.ndarray]]]:
+    """A logit for each normalised window, and a function from a loss's slopes at them to its gradients."""
+    inputs, rows = [windows], []
+    for index, layer in enumerate(layers):
+        seen = kernel_rows(inputs[-1], index)
+        rows.append(seen.reshape(-1, seen.shape[-1]))
+        values = rows[-1] @ layer[:-1]
+        values += layer[-1]
+        if index < len(layers) - 1:
+            np.maximum(values, 0, out=values)
+        inputs.append(values.reshape(*seen.shape[:3], -1))
+
+    def backward(slopes: np.ndarray) -> list[np.ndarray]:
+        gradients = []
+        for index in reversed(range(len(layers))):
+            slopes = slopes.reshape(len(rows[index]), -1)
+            gradients.append(np.vstack([rows[index].T @ slopes, np.ones(len(slopes), slopes.dtype) @ slopes]))
+            if index:
+                side, stride, _ = _LAYERS[index]
+                count, places, _, _ = inputs[index + 1].shape
+                taps = layers[index][:-1].reshape(side, side, -1, slopes.shape[1])
+                earlier = np.zeros_like(inputs[index])
+                for y, x in np.ndindex(side, side):
+                    share = (slopes @ taps[y, x].T).reshape(count, places, places, -1)
+                    earlier[:, y::stride, x::stride][:, :places, :places] += share
+                slopes = np.multiply(earlier, inputs[index] > 0, out=earlier)
+        return gradients[::-1]
+
+    return inputs[-1].ravel(), backward
+
+
+def logits(weights: bytes, images: np.ndarray) -> np.ndarray:
+    """One for each cell of 8-bit images (n, y, x, channel), which have a halo around their cells."""
+    run, rows = _compiled(weights), (images.shape[1] - 2 * HALO) // CELL
+    strips = (images[:, top * CELL : (top + _STRIP) * CELL + 2 * HALO] for top in range(0, rows, _STRIP))
+    return np.concatenate([run(np.ascontiguousarray(strip.transpose(0, 3, 1, 2))) for strip in strips], axis=1)
+
+
+@lru_cache(maxsize=2)
+def _compiled(weights: bytes) -> Callable[[np.ndarray], np.ndarray]:
+    from onnx import TensorProto, helper, numpy_helper  # only the workers wait for these
+
+    from msr_batch.runtime import session
+
+    layers = from_bytes(weights)
+    layers[0][:-1] /= _SPREAD
+    layers[0][-1] -= _MIDDLE * layers[0][:-1].sum(axis=0)
+    nodes, constants = [helper.make_node("Cast", ["images"], ["in0"], to=TensorProto.FLOAT)], []
+    for index, (layer, (side, stride, outputs)) in enumerate(zip(layers, _LAYERS, strict=True)):
+        kernel = layer[:-1].reshape(side, side, -1, outputs).transpose(3, 2, 0, 1)
+        constants += [numpy_helper.from_array(kernel, f"w{index}"), numpy_helper.from_array(layer[-1], f"b{index}")]
+        names = [f"in{index}", f"w{index}", f"b{index}"]
+        nodes.append(helper.make_node("Conv", names, [f"out{index}"], strides=[stride, stride]))
+        nodes.append(helper.make_node("Relu", [f"out{index}"], [f"in{index + 1}"]))
+    images = helper.make_tensor_value_info("images", TensorProto.UINT8, [None, CHANNELS, None, None])
+    output = helper.make_tensor_value_info(nodes[-2].output[0], TensorProto.FLOAT, None)
+    graph = helper.make_graph(nodes[:-1], "tuned", [images], [output], constants)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    compiled = session(model.SerializeToString())
+    return lambda strip: compiled.run(None, {"images": strip})[0][:, 0]

@@ -1,0 +1,70 @@
+"""The tuned scorer: what its network sees of a scene, and the scores that it gives."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import cv2
+import numpy as np
+
+from msr_batch.grid import PHASE, Rect
+from msr_batch.imagery.raster import Patch
+from msr_batch.selection.msr_scorer import read_saliency
+from msr_batch.selection.tuned import network
+from msr_batch.selection.windows import OctaveImage, Scores, blank_nodata
+
+BETAS = (1.0, 0.5, 0.25, 0.125, 0.0625)
+_FEWEST_PIXELS = 8  # across a typical object, as the network sees it
+_FINEST_MSR = 0.25
+
+
+def beta_for(sizes: np.ndarray) -> float:
+    """The coarsest scale that still shows objects of these sizes. The window follows: 32 px at that scale."""
+    return min((beta for beta in BETAS if beta * np.quantile(sizes, 0.25) >= 0.75 * _FEWEST_PIXELS), default=1.0)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Colour at `beta`, and MSR from a coarser scale, where it costs little."""
+
+    beta: float
+    contrast: str
+    with_msr: bool = True
+
+    def read(self, image: OctaveImage, rect: Rect) -> tuple[Patch, Rect]:
+        """`rect` is mirrored where it leaves the image. The cover is of the part inside, which is given too."""
+        inside = rect.clip(image.bounds(self.beta))
+        pixels, cover = image.read(self.beta, inside)
+        channels = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
+        channels[..., 3] = self._msr(image, inside) if self.with_msr else 128
+        left, top, right, bottom = np.abs(np.subtract(rect, inside)).tolist()
+        return Patch(cv2.copyMakeBorder(channels, top, bottom, left, right, cv2.BORDER_REFLECT), cover), inside
+
+    def _msr(self, image: OctaveImage, rect: Rect) -> np.ndarray:
+        beta = min(self.beta / 2, _FINEST_MSR)
+        factor = self.beta / beta
+        wanted = rect.scale(1 / factor)
+        energy = read_saliency(image, beta, wanted, self.contrast).saliency.energy
+        levels = cv2.convertScaleAbs(np.log(energy + np.float32(1)), alpha=32)
+        enlarged = cv2.resize(levels, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
+        return enlarged[rect.within(wanted.scale(factor)).yx]
+
+
+@dataclass(frozen=True)
+class TunedScorer:
+    """A score is the logit that a detection is centred in the cell, as if objects were common."""
+
+    name: ClassVar[str] = "tuned"
+    inputs: Inputs
+    weights: bytes = field(repr=False)
+
+    @property
+    def stride(self) -> int:
+        return min(round(network.CELL / self.inputs.beta), PHASE)
+
+    def score(self, image: OctaveImage, cells: Rect) -> Scores:
+        stride = self.stride * self.inputs.beta
+        split = round(network.CELL / stride)
+        own = cells.scale(1 / split)
+        (channels, cover), inside = self.inputs.read(image, own.scale(network.CELL).grow(network.HALO))
+        logits = network.logits(self.weights, channels[None])[0].repeat(split, 0).repeat(split, 1)
+        return Scores(blank_nodata(logits[cells.within(own.scale(split)).yx], cover, inside, cells, stride))

@@ -1,0 +1,124 @@
+"""Fit the network to examples, in seconds on one core."""
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from msr_batch.selection.tuned import network
+from msr_batch.selection.tuned.examples import BORDER, Examples
+from msr_batch.selection.tuned.network import CELL, CHANNELS, HALO, WINDOW
+
+_OBJECTS, _EMPTY, _UNSEEN = 22, 36, 6  # examples in one step
+_EPOCHS = 3
+_RATE = 0.04
+_MOMENTUM = 0.9
+_DECAY = 0.03
+_ZOOM = 0.2
+_CUT = 40  # the pixels that a window may need once it is zoomed
+_MINING = 0.5
+
+
+def fit(examples: Examples, pixels: np.ndarray, start: bytes | None, steps: int, seed: int) -> bytes:
+    """Weights for the examples, whose chips hold `pixels`. Each epoch dwells on what the last got wrong."""
+    rng = np.random.default_rng(seed)
+    optimiser = _Muon(pixels, start, rng)
+    for epoch, numbers in enumerate(np.array_split(np.arange(steps), _EPOCHS)):
+        belief = _belief(optimiser.layers, pixels) if epoch or start else np.full(examples.empty.shape, 0.5)
+        for step, (chips, places, targets) in zip(numbers, _draw(examples, belief, len(numbers), rng), strict=True):
+            logits, backward = network.forward(optimiser.layers, _windows(pixels, chips, places, rng))
+            rate = _RATE * min((step + 1) / 20, 1 - step / steps)
+            optimiser.step(backward((_sigmoid(logits) - targets) / len(targets)), rate)
+    return network.to_bytes(optimiser.layers)
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-logits.clip(-30, 30)))
+
+
+def _belief(layers: list[np.ndarray], pixels: np.ndarray) -> np.ndarray:
+    weights, inner = network.to_bytes(layers), slice(BORDER - HALO, HALO - BORDER)
+    groups = (pixels[first : first + 16, inner, inner] for first in range(0, len(pixels), 16))
+    return _sigmoid(np.concatenate([network.logits(weights, group) for group in groups]))
+
+
+def _draw(examples: Examples, belief: np.ndarray, steps: int, rng: np.random.Generator) -> zip:
+    """For each step, the chip, place and target of each example."""
+
+    def pick(odds: np.ndarray, count: int) -> np.ndarray:
+        odds = odds.ravel().astype(float) + 1e-12
+        return rng.choice(len(odds), (steps, count), p=odds / odds.sum())
+
+    x, y = (examples.object_xy // CELL).astype(int).T
+    error = np.maximum(examples.targets - belief[examples.object_chips, y, x], 0)
+    objects = pick(examples.targets * (error + 0.02) ** _MINING, _OBJECTS)
+    # Objects are rare, so an unseen cell that looks plain will do as an empty one, and it adds variety.
+    plain = examples.empty | (examples.unseen & (belief <= 0.5))
+    cells = np.hstack([pick(examples.empty * (belief + 1e-4) ** _MINING, _EMPTY), pick(plain, _UNSEEN)])
+    chip, y, x = np.unravel_index(cells, belief.shape)
+
+    shifts = rng.uniform(-0.5, 0.5, (steps, _OBJECTS + _EMPTY + _UNSEEN, 2)) * CELL
+    shifts[:, _OBJECTS:] /= 2
+    places = np.hstack([examples.object_xy[objects], (np.stack([x, y], axis=2) + 0.5) * CELL]) + shifts
+    targets = np.hstack([examples.targets[objects], np.zeros(cells.shape)]).astype(np.float32)
+    return zip(np.hstack([examples.object_chips[objects], chip]), places, targets, strict=True)
+
+
+def _windows(pixels: np.ndarray, chips: np.ndarray, places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Windows around the places, each turned, mirrored, zoomed and tinted at random."""
+    count = len(chips)
+    x, y = (np.rint(places).astype(int) + BORDER - _CUT // 2).T
+    rows = sliding_window_view(pixels.reshape(*pixels.shape[:2], -1), (_CUT, _CUT * CHANNELS), axis=(1, 2))
+    stack = rows[chips, y, x * CHANNELS].reshape(-1, _CUT, CHANNELS)
+
+    scales = np.exp(rng.uniform(-_ZOOM, _ZOOM, (count, 1))) * rng.choice([-1, 1], (2, count, 1))
+    across, down = (scales * (np.arange(WINDOW) - (WINDOW - 1) / 2) + (_CUT - 1) / 2).astype(np.float32)
+    down += np.arange(count)[:, None] * _CUT
+    maps = np.empty((2, count, WINDOW, WINDOW), np.float32)
+    maps[0, ::2], maps[1, ::2] = across[::2, None, :], down[::2, :, None]
+    maps[0, 1::2], maps[1, 1::2] = across[1::2, :, None], down[1::2, None, :]
+    map_x, map_y = maps.reshape(2, count, -1)
+    windows = cv2.remap(stack, map_x, map_y, cv2.INTER_LINEAR)
+
+    saturation, gain = np.exp(rng.normal(0, [[[[0.25]]], [[[0.15]]]], (2, count, 1, 1)))
+    tint = np.tile(np.eye(CHANNELS, dtype=np.float32), (count, 1, 1))
+    tint[:, :3, :3] = (saturation * np.eye(3) + (1 - saturation) / 3) * gain * rng.normal(1, 0.02, (count, 1, 3))
+    return network.normalise(windows.astype(np.float32) @ tint).reshape(count, WINDOW, WINDOW, CHANNELS)
+
+
+class _Muon:
+    """Momentum whose every step is made orthogonal, which gets far in the few steps that there is time for."""
+
+    def __init__(self, pixels: np.ndarray, start: bytes | None, rng: np.random.Generator) -> None:
+        # Neighbouring pixels are much alike, so the first layer learns from whitened ones.
+        sample = network.normalise(pixels[rng.choice(len(pixels), 256), BORDER:-BORDER:, BORDER:-BORDER])
+        rows = network.kernel_rows(sample, 0)[:, ::3, ::3].reshape(-1, network.SHAPES[0][0] - 1).astype(float)
+        variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
+        self._whitening = (axes / np.sqrt(np.abs(variances) + 0.02) @ axes.T).astype(np.float32)
+        self._momenta = [np.zeros(shape, np.float32) for shape in network.SHAPES]
+        if start:
+            self.layers = network.from_bytes(start)
+        else:
+            self.layers = [rng.normal(0, (2 / rows) ** 0.5, (rows, columns)).astype("f4") for rows, columns in network.SHAPES]
+            self.layers[0][:-1] = self._whitening @ self.layers[0][:-1]
+            self.layers[-1] *= 0.1
+
+    def step(self, gradients: list[np.ndarray], rate: float) -> None:
+        for index, (layer, gradient, momentum) in enumerate(zip(self.layers, gradients, self._momenta, strict=True)):
+            if index == 0:
+                gradient[:-1] = self._whitening @ gradient[:-1]
+            momentum *= _MOMENTUM
+            momentum += gradient
+            change = _orthogonal(gradient + _MOMENTUM * momentum)
+            if index == 0:
+                change[:-1] = self._whitening @ change[:-1]
+            layer *= np.float32(1 - rate * _DECAY)
+            layer -= np.float32(rate) * change
+
+
+def _orthogonal(tall: np.ndarray) -> np.ndarray:
+    """The matrix with its singular values brought near 1, by Newton-Schulz iteration."""
+    tall = tall / (np.linalg.norm(tall) + np.float32(1e-12))
+    for _ in range(4):
+        gram = tall.T @ tall
+        tall = 3.4445 * tall + tall @ (2.0315 * gram @ gram - 4.775 * gram)
+    return tall
