@@ -1,11 +1,8 @@
 """Arithmetic on arrays of boxes, each a row of x_min, y_min, x_max, y_max."""
 
 import numpy as np
-import shapely
 
 OUTWARD = np.array([-1, -1, 1, 1])
-# Further apart than any scene is wide, so that one index serves all the scenes of a job.
-_GROUP_SPACING = 2.0**24
 
 
 def area(boxes: np.ndarray) -> np.ndarray:
@@ -45,17 +42,43 @@ def snap_outward(boxes: np.ndarray, step: int) -> np.ndarray:
 def touching_pairs(
     a: np.ndarray, b: np.ndarray, a_groups: np.ndarray | int = 0, b_groups: np.ndarray | int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Indices into `a` and `b` of the boxes that touch and share a group, in order, by a spatial index."""
+    """Indices into `a` and `b` of the boxes that touch and share a group, in order.
 
-    def shapes(boxes: np.ndarray, groups: np.ndarray | int) -> np.ndarray:
-        shift = groups * _GROUP_SPACING
-        return shapely.box(boxes[:, 0] + shift, boxes[:, 1], boxes[:, 2] + shift, boxes[:, 3])
+    Each box is entered in the cells of a grid that it covers, and only those that share a cell are compared.
+    """
+    if not len(a) or not len(b):
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    side = max(np.sqrt(np.square(each[:, 2:] - each[:, :2], dtype=float).mean()) for each in (a, b))
+    low = np.minimum(a[:, :2].min(axis=0), b[:, :2].min(axis=0))
+    extent = 1 + np.maximum(a[:, 2:].max(axis=0), b[:, 2:].max(axis=0)) - low
+    side = max(side, extent.max() / 2**19, 1)
+    columns, rows = (extent // side).astype(np.int64) + 1
 
-    first = shapes(a, a_groups)
-    second = first if b is a and b_groups is a_groups else shapes(b, b_groups)
-    i, j = shapely.STRtree(second).query(first)
-    order = np.lexsort((j, i))
-    return i[order], j[order]
+    def entries(boxes: np.ndarray, groups: np.ndarray | int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        x0, y0, x1, y1 = np.floor((boxes - np.tile(low, 2)) / side).astype(np.int64).T
+        box, place = _runs((x1 - x0 + 1) * (y1 - y0 + 1))
+        down, across = np.divmod(place, (x1 - x0 + 1)[box])
+        first = (np.asarray(groups, np.int64) * rows + y0) * columns + x0
+        return box, first[box] + down * columns + across, (across > 0) + np.uint8(2) * (down > 0)
+
+    (a_box, a_cell, a_later), (b_box, b_cell, b_later) = entries(a, a_groups), entries(b, b_groups)
+    order = np.argsort(b_cell)
+    start, stop = (np.searchsorted(b_cell[order], a_cell, end) for end in ("left", "right"))
+    left, place = _runs(stop - start)
+    right = order[start[left] + place]
+    # A pair counts in the first cell that it shares: the first column of one of them, and the first row of one.
+    first_shared = a_later[left] & b_later[right] == 0
+    i, j = a_box[left[first_shared]], b_box[right[first_shared]]
+    for axis in (0, 1):
+        touch = (a[i, axis] <= b[j, axis + 2]) & (b[j, axis] <= a[i, axis + 2])
+        i, j = i[touch], j[touch]
+    return np.divmod(np.sort(i * len(b) + j), len(b))
+
+
+def _runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For runs of these lengths laid end to end, each entry's run and its place in that run."""
+    run = np.repeat(np.arange(len(lengths)), lengths)
+    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
 
 
 def best_per_key(keys: np.ndarray, merit: np.ndarray) -> np.ndarray:

@@ -8,9 +8,8 @@ if a crop that owns its place saw it: the others saw it with less around it.
 import numpy as np
 
 from msr_batch.detections import boxes
-from msr_batch.detections.sightings import cut_sides, is_cut
+from msr_batch.detections.sightings import cut_sides, is_cut, mostly_inside
 
-_PIECE_INSIDE = 0.6
 # Two pieces of a long slanted object share as little as this.
 _PIECES_SHARE = 0.1
 
@@ -43,7 +42,7 @@ def _drop_pieces_of_whole(found: np.ndarray, class_blind: bool) -> np.ndarray:
     cut = cut_sides(found["box"], found["seen"])
     piece, whole = _rivals(found, class_blind)
     piece_box, whole_box = found["box"][piece], found["box"][whole]
-    inside = boxes.area(boxes.intersection(piece_box, whole_box)) >= _PIECE_INSIDE * boxes.area(piece_box)
+    inside = mostly_inside(piece_box, whole_box)
     reaches_cut = (cut_sides(whole_box, found["seen"][piece]) & cut[piece]).any(axis=1)
     part_of = inside & reaches_cut & ~cut[whole].any(axis=1)
     piece, whole = piece[part_of], whole[part_of]

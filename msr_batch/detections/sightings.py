@@ -27,6 +27,10 @@ def is_cut(sightings: np.ndarray) -> np.ndarray:
     return cut_sides(sightings["box"], sightings["seen"]).any(axis=1)
 
 
+def mostly_inside(piece: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return boxes.area(boxes.intersection(piece, whole)) >= 0.6 * boxes.area(piece)
+
+
 def kinds(sightings: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """A number for each pairing of scene and class. `classes` is sorted and holds every class."""
     return sightings["scene"].astype(np.int64) * len(classes) + np.searchsorted(classes, sightings["label"])

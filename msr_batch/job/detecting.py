@@ -12,6 +12,8 @@ from msr_batch.job.records import Record
 from msr_batch.job.workspace import Workspace
 from msr_batch.selection.canvas import map_back, paint
 
+_NEIGHBOURHOOD = 512
+
 
 def detect(workspace: Workspace, canvases: list[np.ndarray], min_score: float, batch_size: int) -> Record:
     """Sightings number their crops as they come in `canvases`."""
@@ -34,9 +36,16 @@ def detect(workspace: Workspace, canvases: list[np.ndarray], min_score: float, b
 
 
 def _read(workspace: Workspace, crops: np.ndarray) -> list[Patch]:
-    """In the order of the scenes, so that each is opened once and its decoded blocks are used again."""
+    """Neighbours in one read, and in the order of the scenes, so that each is opened and decoded once."""
+    places = np.column_stack([crops["octave"], crops["rect"][:, 1::-1] // _NEIGHBOURHOOD])
+    neighbourhoods, which = np.unique(places, axis=0, return_inverse=True)
     patches = {}
-    for number in np.lexsort((crops["rect"][:, 0], crops["rect"][:, 1], crops["octave"])).tolist():
-        image = workspace.octave(int(crops["octave"][number]))
-        patches[number] = image.read(1, Rect(*crops["rect"][number].tolist()).clip(image.bounds(1)))
+    for index, octave in enumerate(neighbourhoods[:, 0].tolist()):
+        image, numbers = workspace.octave(octave), np.flatnonzero(which == index)
+        rects = boxes.intersection(crops["rect"][numbers], np.array(image.bounds(1)))
+        hull = Rect(*rects[:, :2].min(axis=0).tolist(), *rects[:, 2:].max(axis=0).tolist())
+        pixels, cover = image.read(1, hull)
+        for number, rect in zip(numbers.tolist(), rects.tolist(), strict=True):
+            part = Rect(*rect).within(hull).yx
+            patches[number] = Patch(pixels[part].copy(), None if cover is None else cover[part].copy())
     return [patches[number] for number in range(len(crops))]

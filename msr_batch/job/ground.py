@@ -7,18 +7,16 @@ import numpy as np
 from msr_batch.job.scoring import Scored
 from msr_batch.job.search import NO_CROPS, Search
 from msr_batch.job.slices import Slices
-from msr_batch.selection.control import Audit
+from msr_batch.selection.control import WORTH_PACKING, Audit
+from msr_batch.selection.crops import Cropping
 from msr_batch.selection.findings import Findings, compare
-
-# Packing wastes some of each canvas and calls for second looks.
-_WORTH_PACKING = 0.8
 
 
 class JobGround:
     """The audit's slices are kept out of the search, which may run them again packed. That measures packing."""
 
     scored: Scored
-    margin: int
+    cropping: Cropping
 
     def __init__(self, search: Search, slices: Slices, rng: np.random.Generator) -> None:
         self.search, self.slices = search, slices
@@ -48,21 +46,24 @@ class JobGround:
 
     def run(self, stage: str, crops: np.ndarray) -> None:
         """Second looks that are due go along, so that they need no round of their own."""
-        due = self.findings.second_looks(self._follow_hints)
+        due = self.findings.second_looks(self.cropping.phase, self._follow_hints)
         self.done = np.union1d(self.done, self.search.run(stage, np.concatenate([crops, due])))
 
     def run_whole(self, stage: str, chosen: np.ndarray) -> None:
         self.done = np.union1d(self.done, self.search.run(stage, self.slices.crops[chosen]))
         self.order = self.order[~np.isin(self.order, chosen)]
 
-    def plan(self, share: float, margin: int | None = None) -> np.ndarray:
-        return self.search.plan(self.scored, self.scored.ranking.threshold(share), margin or self.margin, self.done)
+    def plan(self, share: float, sure: bool = False) -> np.ndarray:
+        cropping = self.cropping.sure if sure else self.cropping
+        return self.search.plan(self.scored, self.scored.ranking.threshold(share), cropping, self.done)
 
-    def widen(self, share: float) -> None:
-        self.run("detecting", self.plan(share))
+    def widen(self, share: float, sure: bool = False) -> None:
+        self.run("detecting", self.plan(share, sure))
+        if not sure:  # so that what this step finds is counted for it
+            self.run("second looks", self.search.crops[:0])
 
     def pays(self, share: float) -> bool:
-        return self.search.cost(self.plan(share)) < _WORTH_PACKING * (len(self.slices) - self.search.slices_run)
+        return self.search.cost(self.plan(share)) < WORTH_PACKING * (len(self.slices) - self.search.slices_run)
 
     def draw(self, size: int) -> None:
         """Run the audit's slices, without yet looking at what they hold."""
@@ -70,7 +71,7 @@ class JobGround:
 
     def audit(self, size: int) -> Audit:
         self.draw(size)
-        alone, both = self._settle(), self.result()
+        alone, both = self.settle(), self.result()
         place = np.full(len(self.slices), -1)
         place[self.order[:size]] = np.arange(size)
         places = place[self.slices.holding(both)]
@@ -91,14 +92,15 @@ class JobGround:
 
     def result(self) -> Findings:
         """Of the search and the audit together."""
-        alone = self._settle()
+        alone = self.settle()
         if np.isin(self._audited, self.done).all():
             return alone
-        both = self.search.settle(self.search.findings(self.done, self._audited), follow_hints=False)
+        both = self.search.settle(self.search.findings(self.done, self._audited), self.cropping.phase, follow_hints=False)
         self._audited = np.setdiff1d(both.numbers, self.done)
         return both
 
-    def _settle(self) -> Findings:
-        self._findings = self.search.settle(self.findings, self._follow_hints)
+    def settle(self) -> Findings:
+        """Take all the second looks that are due."""
+        self._findings = self.search.settle(self.findings, self.cropping.phase, self._follow_hints)
         self.done = self._findings.numbers
         return self._findings

@@ -2,7 +2,6 @@
 
 import uuid
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -22,14 +21,13 @@ class MapStore:
     scale: float
     identity: str
 
-    def write(self, tile: Rect, scorer: Scorer, scores: Scores) -> None:
+    def write(self, workspace: Workspace, tile: Rect, scorer: Scorer, scores: Scores) -> None:
         """`scores` start at the tile's corner, and may reach past it."""
-        group = self.group.open()
         layers = {"scores": (scores.windows, 1 / scorer.stride)}
         if isinstance(scorer, MsrScorer) and scores.saliency is not None:
             layers["saliency"] = scores.saliency, scorer.beta
         for name, (values, scale) in layers.items():
-            array: Any = group[f"{name}/{self.scale:g}/{name}"]
+            array = workspace.array(self.group, f"{name}/{self.scale:g}/{name}")
             rect = tile.scale(scale).clip(Rect(0, 0, *array.shape[::-1]))
             array[rect.yx] = values[: rect.height, : rect.width].astype(np.float32, copy=False)
 

@@ -16,7 +16,6 @@ from msr_batch.job.task import Task
 from msr_batch.job.workspace import Job, Workspace
 
 if TYPE_CHECKING:
-    from msr_batch.imagery.pyramid import Pyramid
     from msr_batch.job.runner import Runner
 
 _COARSEST = 5  # one pixel of a coarser level would be too little of a tile to be worth a file
@@ -69,7 +68,7 @@ def prepare(workspace: Workspace, scene: int) -> Record:
 
 
 def ingest(workspace: Workspace, scene: int, part: Rect) -> Record:
-    pyramid, reader = _pyramid(workspace, scene), workspace.reader(scene, ())
+    pyramid, reader = workspace.pyramid(scene), workspace.reader(scene, ())
     bands = range(len(pyramid.header.colours))
     for strip in part.split(part.width if reader.scene.header.access == "stream" else _WIDEST_STRIP, _STRIP):
         pixels, cover = reader.read_level(0, strip, bands)
@@ -81,20 +80,11 @@ def ingest(workspace: Workspace, scene: int, part: Rect) -> Record:
 
 
 def reduce(workspace: Workspace, scene: int, tile: Rect) -> Record:
-    pyramid = _pyramid(workspace, scene)
+    pyramid = workspace.pyramid(scene)
     reader = workspace.reader(scene, (0,) if 0 in pyramid.header.levels else ())
     bands, finer = range(len(pyramid.header.colours)), dict[int, Patch]()
     for level in filter(None, pyramid.header.levels):
         rect = tile.scale(0.5**level)
-        derived = level - 1 in finer and level not in reader.scene.header.levels
-        finer = {level: halve(finer[level - 1]) if derived else reader.read_level(level, rect, bands)}
+        finer = {level: halve(finer[level - 1]) if finer else reader.read_level(level, rect, bands)}
         pyramid.write(level, rect, finer[level])
     return {}
-
-
-def _pyramid(workspace: Workspace, scene: int) -> "Pyramid":
-    from msr_batch.imagery.pyramid import Pyramid
-
-    copy = workspace.job.copies[scene]
-    assert copy is not None
-    return Pyramid(copy.open())

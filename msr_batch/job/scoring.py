@@ -77,7 +77,7 @@ def score(
         cells = Rect(*stored[:2], max(stored.x1, owned.x1), max(stored.y1, owned.y1))
         scores = scorer.score(image, cells)
         if store:
-            store.write(tile.rect, scorer, scores)
+            store.write(workspace, tile.rect, scorer, scores)
         record[f"_scores_{index}"] = windows = scores.windows[owned.within(cells).yx] if owned.area else peaks[0]
 
         span = grid.owned_by(tile.rect, image.octave.extent_xy)

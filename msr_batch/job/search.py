@@ -17,7 +17,7 @@ from msr_batch.job.request import Request
 from msr_batch.job.runner import Runner
 from msr_batch.job.scoring import Batch, Scored, batches, score
 from msr_batch.job.task import Task
-from msr_batch.selection.crops import CROP, Look
+from msr_batch.selection.crops import CROP, Cropping, Look
 from msr_batch.selection.findings import Findings
 from msr_batch.selection.packing import pack
 from msr_batch.selection.windows import Scorer
@@ -88,10 +88,10 @@ class Search:
         starts = np.searchsorted(table[tile, 0], np.arange(1, len(among)))
         return [np.unique(indices) for indices in np.split(rect, starts)]
 
-    def plan(self, scored: Scored, threshold: float, margin: int, done: np.ndarray) -> np.ndarray:
+    def plan(self, scored: Scored, threshold: float, cropping: Cropping, done: np.ndarray) -> np.ndarray:
         """Crops for the windows that reach the threshold, less those that the crops `done` answer for."""
         earlier = self.crops[done]
-        settings = self.rules.grid, scored.scorer.stride, threshold, margin
+        settings = self.rules.grid, scored.scorer.stride, threshold, cropping
         if (key := digest(scored.records, settings, done)) != self._last_plan[0]:
             near = self.by_batch(scored.batches, earlier["octave"], earlier["core"])
             tasks = [
@@ -163,8 +163,8 @@ class Search:
         sightings = self._sightings[np.isin(self._sightings["crop"], chosen)]
         return Findings(self.rules, self.job.octaves, self.crops, chosen, sightings)
 
-    def settle(self, findings: Findings, follow_hints: bool) -> Findings:
+    def settle(self, findings: Findings, phase: int, follow_hints: bool) -> Findings:
         """Take second looks until none is due."""
-        while len(due := findings.second_looks(follow_hints)):
+        while len(due := findings.second_looks(phase, follow_hints)):
             findings = self.findings(findings.numbers, self.run("second looks", due))
         return findings

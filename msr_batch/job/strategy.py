@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from msr_batch.grid import PHASE
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import run_pilot
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
 from msr_batch.job.tuning import tune
 from msr_batch.selection.control import Goal, ScanEverything, Verdict, audit_share, first_audit, reach_recall
+from msr_batch.selection.crops import HALF_PHASE, Cropping
 from msr_batch.selection.findings import Findings
 from msr_batch.selection.msr_scorer import MsrScorer, RandomScorer
 from msr_batch.selection.profile import Fitted
@@ -26,7 +28,7 @@ class Outcome:
     slices: int
     exhaustive: bool = False
     scorer: str | None = None
-    margin: int | None = None
+    cropping: Cropping | None = None
     window_share: float = 1
     verdict: Verdict | None = None
     packing: dict[str, int] | None = None
@@ -47,6 +49,8 @@ class _Strategy:
         self.survey = search.score(MsrScorer(self.settings.beta, self.settings.window, self.settings.contrast))
         self.slices = Slices(self.survey, search.rules.grid, search.job.octaves)
         self.ground = JobGround(search, self.slices, self.rng)
+        margin = search.rules.context if self.settings.margin is None else self.settings.margin
+        self.ground.cropping = Cropping(margin, margin, HALF_PHASE if margin % PHASE else PHASE)
         self.outcome = Outcome(self.ground.findings, len(self.slices), fitted=profile.fitted if profile else None)
         if self.outcome.fitted and self.outcome.fitted.detector != search.detector:
             self.outcome.fitted = None
@@ -77,7 +81,7 @@ class _Strategy:
                 outcome.verdict = audit_share(ground, share)
         ranking = ground.scored.ranking
         outcome.findings, outcome.window_share = ground.result(), float(ranking.share(ranking.threshold(share)))
-        outcome.scorer, outcome.margin = ground.scored.scorer.name, ground.margin
+        outcome.scorer, outcome.cropping = ground.scored.scorer.name, ground.cropping
         outcome.packing = ground.packing if outcome.verdict else None
         return outcome
 
@@ -85,8 +89,8 @@ class _Strategy:
         ground, settings, fitted = self.ground, self.settings, self.outcome.fitted
         tuned = settings.scorer == "tuned"
         self._unless_small(_SMALL)
-        usual = fitted.margin if tuned and fitted else int(self.search.rules.grid.margin_xy.min())
-        ground.margin = usual if settings.margin is None else settings.margin
+        if tuned and fitted and settings.margin is None:
+            ground.cropping = fitted.cropping
         if settings.scorer == "random":
             ground.scored = self.search.score(RandomScorer(settings.seed, settings.beta))
         elif not tuned:
@@ -121,14 +125,10 @@ class _Strategy:
             self.outcome.notes.append("the pilot found nothing to fit a scorer to, so MSR chose the windows")
             ground.scored = self.survey
             return
-        scorer, notes = tune(ground, self.rng, self._audit_early)
+        scorer, notes = tune(ground, self.rng, goal.audit_size(ground.population, np.inf) if goal else 0)
         self.outcome.notes += notes
         inputs, detector = scorer.inputs, self.search.detector
         self.outcome.fitted = Fitted(
-            beta=inputs.beta, contrast=self.settings.contrast, margin=ground.margin, detector=detector, weights=scorer.weights
+            beta=inputs.beta, contrast=self.settings.contrast, cropping=ground.cropping, detector=detector, weights=scorer.weights
         )
         ground.scored = self.search.score(scorer)
-
-    def _audit_early(self) -> None:
-        if self.goal:
-            self.ground.draw(self.goal.audit_size(self.ground.population, np.inf))

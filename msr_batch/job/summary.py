@@ -38,7 +38,7 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         ],
         "audit": _audit(verdict) | {"packing": outcome.packing} if verdict else None,
         "scorer": outcome.scorer,
-        "margin": outcome.margin,
+        "cropping": outcome.cropping and outcome.cropping._asdict(),
         "window_share": outcome.window_share,
         "slices": outcome.slices,
         "canvases": dict(search.canvases),

@@ -1,62 +1,95 @@
 """Fit the tuned scorer: first to the pilot, then also to the windows that this first fit likes best."""
 
+import dataclasses
 from collections.abc import Callable
+from math import ceil
 
 import numpy as np
 
-from msr_batch.grid import PHASE
 from msr_batch.job.ground import JobGround
-from msr_batch.job.pilot import object_sizes, try_margins
+from msr_batch.job.pilot import object_sizes, try_croppings
+from msr_batch.job.planning import sample_windows
 from msr_batch.job.records import Record
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Workspace
+from msr_batch.selection.crops import CROP
 from msr_batch.selection.tuned import training
 from msr_batch.selection.tuned.examples import Examples, cut_chips
 from msr_batch.selection.tuned.scorer import Inputs, TunedScorer, beta_for
 
 _FIRST_STEPS = 300
-# A longer fit pays only where it has more slices to save on.
-_STEPS_PER_SLICE, _FEWEST_STEPS, _MOST_STEPS = 0.75, 900, 4000
-_MINED_CANVASES, _MINED_SHARE = 90, 0.08
+# A longer fit needs more objects to learn from, and more slices to repay it.
+_FEWEST_STEPS, _STEPS_PER_OBJECT, _STEPS_PER_SLICE, _MOST_STEPS = 600, 0.15, 0.65, 3000
+# The first fit scores this many pixels at its beta, and its best windows fill these many canvases.
+_MINED_PIXELS, _MINED_CANVASES, _MINED_SHARE = 64e6, 90, 0.07
+_CLUTTER = 1500
 _NEIGHBOURHOOD = 1024  # chips this near each other, in the network's pixels, are read together
 
 
-def tune(ground: JobGround, rng: np.random.Generator, meanwhile: Callable[[], None]) -> tuple[TunedScorer, list[str]]:
-    """Also sets the ground's margin. A fit takes one core, so the margin trial and `meanwhile` use the others."""
-    search, settings = ground.search, ground.search.request.settings
+def tune(ground: JobGround, rng: np.random.Generator, audit: int) -> tuple[TunedScorer, list[str]]:
+    """Also sets the ground's cropping. A fit takes one core, so the others get on with `audit` slices."""
+    settings, notes = ground.search.request.settings, list[str]()
     inputs = Inputs(beta_for(object_sizes(ground.findings)), settings.contrast)
-    fitting = _start_fit(ground, inputs, None, _FIRST_STEPS)
+    fitting = _start_fit(ground, inputs, None, _FIRST_STEPS, np.empty(0, CROP))
+    ground.settle()
     if settings.margin is None:
-        ground.margin, notes = try_margins(ground, TunedScorer(inputs, b"").stride, rng)
-    else:
-        ground.margin, notes = settings.margin, []
+        ground.cropping, notes = try_croppings(ground, TunedScorer(inputs, b"").stride, rng)
+    ground.draw(min(audit, 8))
     first = fitting()
+    clutter = _mine(ground, dataclasses.replace(first, draft=True))
 
-    pilot = search.crops[ground.done]
-    near = search.by_batch(search.batches, pilot["octave"], pilot["core"])
-    ground.scored = search.score(first, [batch for batch, held in zip(search.batches, near, strict=True) if len(held)])
-    ground.run("pilot", _best_crops(ground, min(_MINED_CANVASES, _MINED_SHARE * len(ground.slices))))
-
-    steps = int(np.clip(_STEPS_PER_SLICE * len(ground.slices), _FEWEST_STEPS, _MOST_STEPS))
-    fitting = _start_fit(ground, inputs, first.weights, steps)
-    meanwhile()
+    steps = _FEWEST_STEPS + _STEPS_PER_OBJECT * len(ground.findings.detections) + _STEPS_PER_SLICE * len(ground.slices)
+    fitting = _start_fit(ground, inputs, first.weights, min(round(steps), _MOST_STEPS), clutter)
+    ground.settle()
+    ground.draw(audit)
     return fitting(), notes
 
 
-def _best_crops(ground: JobGround, canvases: float) -> np.ndarray:
-    """About this many canvases. Most of these windows hold objects, so a wider margin saves second looks."""
-    margin, search = -(-ground.margin // PHASE) * PHASE, ground.search
-    each = (ground.scored.scorer.stride + 2 * margin) ** 2 / np.prod(search.rules.grid.size_xy)
-    share = 2 * canvases / each / ground.windows
-    cost = search.cost(ground.plan(share, margin))
-    return ground.plan(share * canvases / max(cost, canvases / 4), margin)
+def _mine(ground: JobGround, scorer: TunedScorer) -> np.ndarray:
+    """Run the windows that the first fit likes best, for more objects. Gives crops of the clutter that fools it."""
+    search, pilot = ground.search, ground.findings
+    octave, box = pilot.in_octave(pilot.candidates)
+    richest = np.argsort([-len(held) for held in search.by_batch(search.batches, octave, box)], kind="stable")
+    count = ceil(_MINED_PIXELS / (search.job.tile_size * scorer.inputs.beta) ** 2)
+    ground.scored = search.score(scorer, [search.batches[index] for index in sorted(richest[:count])])
+
+    canvases = min(_MINED_CANVASES, _MINED_SHARE * len(ground.slices))
+    # The share of windows that hold an object, if the pilot is anything to go by.
+    windows = ground.windows * len(search.batches) / len(ground.scored.batches)
+    occupied = len(pilot.detections) / (len(ground.slices) - ground.population) * len(ground.slices) / windows
+    sure = _at_most(ground, occupied / 2, 2 * canvases / 3, sure=True)
+    ground.run("pilot", sure)
+    ground.run("pilot", _at_most(ground, 1.5 * occupied, canvases - search.cost(sure), sure=False))
+    return _clutter(ground, 1.5 * occupied, min(15 * occupied, 0.3))
 
 
-def _start_fit(ground: JobGround, inputs: Inputs, start: bytes | None, steps: int) -> Callable[[], TunedScorer]:
+def _clutter(ground: JobGround, start: float, stop: float) -> np.ndarray:
+    """So few of the windows between these ranks hold an object that they pass for empty, at no detector time."""
+    search, scored = ground.search, ground.scored
+    span = scored.ranking.threshold(stop), scored.ranking.threshold(start)
+    draw = span, _CLUTTER / max((stop - start) * ground.windows, 1), search.request.settings.seed
+    tasks = [
+        Task(sample_windows, (record, tiles, search.rules.grid, scored.scorer.stride, *draw), None)
+        for record, tiles in zip(scored.records, scored.batches, strict=True)
+    ]
+    return np.concatenate([record["crops"] for record in search.runner.run("planning", tasks)])
+
+
+def _at_most(ground: JobGround, share: float, canvases: float, sure: bool) -> np.ndarray:
+    """Crops for this share of the windows, or for fewer if they would fill more than about these canvases."""
+    for _ in range(3):
+        crops = ground.plan(share, sure)
+        if (excess := ground.search.cost(crops) / max(canvases, 1)) < 1.1:
+            break
+        share /= excess**0.8
+    return crops
+
+
+def _start_fit(ground: JobGround, inputs: Inputs, start: bytes | None, steps: int, clutter: np.ndarray) -> Callable[[], TunedScorer]:
     search, findings = ground.search, ground.findings
     seen, seed, min_score = findings.candidates, search.request.settings.seed, search.rules.min_score
     targets = np.where(seen["score"] < min_score, seen["score"] / (min_score or 1), 1)
-    examples = Examples.choose(findings.crops, *findings.in_octave(seen), targets, inputs.beta, seed)
+    examples = Examples.choose(np.concatenate([findings.crops, clutter]), *findings.in_octave(seen), targets, inputs.beta, seed)
     wait = search.runner.start("fitting", Task(fit, (examples, inputs, start, steps, seed), search.imagery))
     return lambda: TunedScorer(inputs, wait()["weights"].tobytes())
 

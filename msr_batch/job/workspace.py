@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
 from msr_batch import storage
@@ -14,6 +15,8 @@ from msr_batch.job.records import Records
 
 if TYPE_CHECKING:
     import zarr
+
+    from msr_batch.imagery.pyramid import Pyramid
 
 _OPEN_SCENES = 4
 
@@ -50,6 +53,8 @@ class Workspace:
         self.job = job
         self.records = Records(job.out)
         self._readers: dict[int, OrderedDict[tuple[int, tuple[int, ...]], Reader]] = {}
+        self.pyramid = lru_cache(_OPEN_SCENES)(self._open_pyramid)
+        self.array = lru_cache(_OPEN_SCENES)(lambda group, path: group.open()[path])
         self._detector: Detector | None = None
         self._loading = threading.Lock()
 
@@ -61,17 +66,19 @@ class Workspace:
                 self._detector = self.job.recipe.load()
             return self._detector
 
+    def _open_pyramid(self, scene: int) -> "Pyramid":
+        from msr_batch.imagery.pyramid import Pyramid
+
+        copy = self.job.copies[scene]
+        assert copy is not None
+        return Pyramid(copy.open())
+
     def reader(self, scene: int, copied: tuple[int, ...]) -> Reader:
         """This thread's reader, which takes the `copied` levels from the pyramid."""
         readers = self._readers.setdefault(threading.get_ident(), OrderedDict())
-        key, copy = (scene, copied), self.job.copies[scene]
+        key = scene, copied
         if key not in readers:
-            pyramid = None
-            if copy and copied:
-                from msr_batch.imagery.pyramid import Pyramid
-
-                pyramid = Pyramid(copy.open("r"))
-            readers[key] = Reader(self.job.scenes[scene], pyramid, copied)
+            readers[key] = Reader(self.job.scenes[scene], self.pyramid(scene) if copied else None, copied)
             if len(readers) > _OPEN_SCENES:
                 readers.popitem(last=False)[1].close()
         readers.move_to_end(key)

@@ -50,13 +50,14 @@ def saliency(
             if not known.any():
                 continue
             pixels = _fill_nodata(pixels, known)
-        field, gain = spectral_residual(CONTRASTS[contrast](pixels))
-        # The block's mean brightness survives whitening as a constant, and on calm water it is all there is.
-        squares = np.square(field - field.mean()) * (1 if alone else _WEIGHT)
+        field, mean, gain = spectral_residual(CONTRASTS[contrast](pixels))
         part = block.clip(area)
         source, target = part.within(block).yx, part.within(area).yx
-        raw[target] += np.square(field[source]) if alone else squares[source]
-        energy[target] += squares[source] * gain**2
+        # The block's mean brightness survives whitening as a constant, and on calm water it is all there is.
+        squares = np.square(field[source]) if alone else np.square(field[source]) * _WEIGHT[source]
+        raw[target] += np.square(field[source] + mean) if alone else squares
+        squares *= gain**2
+        energy[target] += squares
     maps = [blur(squares)[wanted.within(area).yx] for squares in (raw, energy)]
     return Saliency(*(maps if valid is None else [values * valid[wanted.within(held).yx] for values in maps]))
 

@@ -14,21 +14,25 @@ _QUIETEST = 0.003
 
 
 class Residual(NamedTuple):
-    field: np.ndarray  # the inverse transform in equation 3.5, before it is squared
+    field: np.ndarray  # the inverse transform in equation 3.5, before it is squared, less its mean
+    mean: float
     gain: float  # the typical amplitude that whitening divided by: turns `field` back into grey levels
 
 
 def spectral_residual(grey: np.ndarray) -> Residual:
     spectrum = cv2.dft(grey.astype(np.float32, copy=False), flags=cv2.DFT_COMPLEX_OUTPUT)
-    values = spectrum.view(np.complex64)[..., 0]
-    log_amplitude = np.log(np.maximum(np.abs(values), _QUIETEST * grey.size**0.5))
-    reach = SPECTRUM_FILTER // 2
-    wrapped = cv2.copyMakeBorder(log_amplitude, reach, reach, reach, reach, cv2.BORDER_WRAP)
-    smooth = cv2.blur(wrapped, (SPECTRUM_FILTER, SPECTRUM_FILTER))[reach:-reach, reach:-reach]
-    # exp(iP + log A - smooth) is the spectrum over exp(smooth), so no phase need be taken.
-    values *= np.exp(-smooth)
+    # A real image's spectrum is symmetric, and the inverse transform reads only its left half.
+    values, half, reach = spectrum.view(np.complex64)[..., 0], grey.shape[1] // 2 + 1, SPECTRUM_FILTER // 2
+    amplitude = np.abs(values[:, np.arange(-reach, half + reach) % grey.shape[1]])
+    wrapped = cv2.copyMakeBorder(amplitude, reach, reach, 0, 0, cv2.BORDER_WRAP)
+    log_amplitude = cv2.log(np.maximum(wrapped, _QUIETEST * grey.size**0.5, out=wrapped))
+    mean_filter = np.full(SPECTRUM_FILTER, 1 / SPECTRUM_FILTER, np.float32)
+    negated = cv2.sepFilter2D(log_amplitude, -1, mean_filter, -mean_filter)[reach:-reach, reach:-reach]
+    # exp(iP + log A - h * log A) is the spectrum over exp(h * log A), so no phase need be taken.
+    values[:, :half] *= cv2.exp(negated)
+    mean, values[0, 0] = float(values[0, 0].real) / grey.size, 0
     field = cv2.idft(spectrum, flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE)
-    return Residual(field, float(np.exp(log_amplitude.mean())))
+    return Residual(field, mean, float(np.exp(cv2.mean(log_amplitude)[0])))
 
 
 def blur(squares: np.ndarray) -> np.ndarray:

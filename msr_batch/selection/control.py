@@ -11,11 +11,12 @@ from msr_batch.selection.forecast import Forecast, Step
 from msr_batch.selection.recall import LOWER_TAIL, Sample, audit_size, cluster_size
 
 LARGEST_AUDIT = 0.5  # of the slices; past this, scanning everything is about as quick, and exact
+WORTH_PACKING = 0.8  # of the cost of whole slices: packing wastes some canvas, and calls for second looks
 _LARGEST_BUDGET_AUDIT = 0.1
 _FEWEST_AUDITED = 4
 _TOLERATED = 0.045  # without --confidence, an audit must rule out this loss, or 2.5 allowances if that is more
-_CAUTION = 0.6
-_GROWTH = np.array([1.15, 1.3, 1.5, 1.75, 2.0])
+_CAUTION = 0.5
+_GROWTH = np.array([1.2, 1.35, 1.5, 1.75, 2.0])
 TOO_FEW = "there are too few objects for an audit to vouch for a selection"
 _NO_GAIN = "the windows that the recall needs would cost about as much"
 
@@ -51,8 +52,8 @@ class Ground(Protocol):
     def counts(self) -> np.ndarray:
         """The search's detections in each slice."""
 
-    def widen(self, share: float) -> None:
-        """Search the best `share` of all windows."""
+    def widen(self, share: float, sure: bool = False) -> None:
+        """Search the best `share` of all windows. They are `sure` if most will hold an object."""
 
     def pays(self, share: float) -> bool:
         """Whether widening that far is clearly cheaper than running the remaining slices."""
@@ -112,9 +113,13 @@ def first_audit(ground: Ground, goal: Goal) -> tuple[Audit, int]:
 
 def reach_recall(ground: Ground, goal: Goal) -> Verdict:
     audit, size = first_audit(ground, goal)
-    objects = max(ground.counts().sum(), len(audit.ranks) * ground.population / size)
-    _must_pay(ground, _least_share(audit, goal))
-    steps = [_step(ground, 0, min(4 * max(objects, 1) / ground.windows, 0.05))]
+    least = _least_share(audit, goal)
+    _must_pay(ground, least)
+    objects = max(len(audit.ranks) * ground.population / size, ground.counts().sum(), 1)
+    sure = min(objects / ground.windows, max(least / 2, 1 / ground.windows))
+    ground.widen(sure, sure=True)
+    # Few steps, since the crops of one cannot share margins with those of another.
+    steps = [_step(ground, 0, max(least / 2, sure))]
     forecast = _follow_yield(ground, goal, steps)
     share, notes, doubled = forecast.share, [], 0
     for look in count():
@@ -158,7 +163,7 @@ def _step(ground: Ground, start: float, stop: float) -> Step:
 
 
 def _follow_yield(ground: Ground, goal: Goal, steps: list[Step]) -> Forecast:
-    growth = _GROWTH[-1]
+    growth = 2.0
     while True:
         share = min(steps[-1].stop * growth, 1)
         _must_pay(ground, share)
@@ -168,7 +173,8 @@ def _follow_yield(ground: Ground, goal: Goal, steps: list[Step]) -> Forecast:
         allowance = goal.allowance(ground.counts().sum()) / (4 if goal.confidence else 1)
         if len(steps) > 2 and forecast.missing(share, _CAUTION) <= allowance:
             return forecast
-        enough = (growth for growth in _GROWTH if forecast.missing(min(share * growth, 1), _CAUTION) <= allowance)
+        # The curve tends to steepen, so aim a little short, and look again.
+        enough = (growth for growth in _GROWTH if forecast.missing(min(share * growth, 1)) <= 1.2 * allowance)
         growth = next(enough, _GROWTH[-1])
 
 

@@ -1,6 +1,7 @@
 """Cover selected windows with crops, in as few detector pixels as can be found quickly."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +16,21 @@ class Look(IntEnum):
     GLANCE = 0  # selected windows with the scorer's margin
     CLOSE = 1  # a second look at something that a glance cut or left in doubt
     SLICE = 2  # a slice of the exhaustive run, alone on its canvas
+
+
+class Cropping(NamedTuple):
+    """How closely windows are cut out."""
+
+    margin: int
+    sure_margin: int  # for windows that probably hold an object: showing it whole at once saves a second look
+    phase: int = PHASE  # crops start on multiples of this
+
+    @property
+    def sure(self) -> "Cropping":
+        return self._replace(margin=self.sure_margin)
+
+    def around(self, cores: np.ndarray) -> np.ndarray:
+        return boxes.snap_outward(cores + self.margin * boxes.OUTWARD, self.phase)
 
 
 # `rect` is what the detector sees and `core` is what the crop answers for, in pixels of the octave.
@@ -36,11 +52,6 @@ def slice_crops(grid: SliceGrid, octave: np.ndarray | int, index_xy: np.ndarray,
     return make_crops(octave, grid.rects(index_xy), grid.cores(index_xy, extent_xy), Look.SLICE)
 
 
-def surround(cores: np.ndarray, margin: int) -> np.ndarray:
-    """A margin of an odd number of half phases lets a crop start on one."""
-    return boxes.snap_outward(cores + margin * boxes.OUTWARD, HALF_PHASE if margin % PHASE else PHASE)
-
-
 def covered_cells(cores: np.ndarray, cells: Rect, stride: int) -> np.ndarray:
     """Mark the cells whose centre lies in a core."""
     covered = np.zeros((cells.height, cells.width), bool)
@@ -50,7 +61,7 @@ def covered_cells(cores: np.ndarray, cells: Rect, stride: int) -> np.ndarray:
 
 
 def cover(
-    selected: np.ndarray, cells: Rect, stride: int, margin: int, grid: SliceGrid, octave: int, extent_xy: np.ndarray
+    selected: np.ndarray, cells: Rect, stride: int, cropping: Cropping, grid: SliceGrid, octave: int, extent_xy: np.ndarray
 ) -> np.ndarray:
     """Crops for the selected cells of one tile. A slice that they would nearly fill is run whole."""
     if not selected.any():
@@ -58,9 +69,9 @@ def cover(
     pieces = _pieces(selected, cells, stride, grid)
     owners = grid.owner_xy(boxes.centres(pieces), extent_xy)
     places, slice_of = np.unique(owners, axis=0, return_inverse=True)
-    if 2 * margin >= min(grid.size_xy):
+    if 2 * cropping.margin >= min(grid.size_xy):
         return slice_crops(grid, octave, places, extent_xy)
-    rects = surround(pieces, margin)
+    rects = cropping.around(pieces)
     merged, crop_of = combine(rects, grid.size_xy)
 
     weight = boxes.area(pieces) / np.bincount(crop_of, boxes.area(pieces))[crop_of]
@@ -69,7 +80,7 @@ def cover(
     whole = costs >= _WHOLE_SLICE * np.prod(grid.size_xy)
     if whole.any():
         merged, _ = combine(rects[~whole[slice_of]], grid.size_xy)
-    cores = merged - margin * boxes.OUTWARD
+    cores = merged - cropping.margin * boxes.OUTWARD
     return np.concatenate(
         [make_crops(octave, merged, cores, Look.GLANCE), slice_crops(grid, octave, places[whole], extent_xy)]
     )

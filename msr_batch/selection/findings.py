@@ -9,13 +9,14 @@ import numpy as np
 
 from msr_batch.detections import boxes
 from msr_batch.detections.merge import merge
-from msr_batch.detections.sightings import cut_sides, is_cut, kinds
+from msr_batch.detections.sightings import cut_sides, is_cut, kinds, mostly_inside
 from msr_batch.grid import PHASE, Octave, SliceGrid
 from msr_batch.selection.crops import Look, combine, make_crops, slice_crops
 
 # A crop's edge that touches an object can move its score's odds by this factor. The effect fades with room.
 _DOUBT = 9.0
 _FLICKER = 3.0
+_CLEARANCE = 9  # more than any box needs, to count as whole
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Rules:
     min_score: float
     merge_iou: float
     class_blind: bool
+
+    @property
+    def context(self) -> int:
+        """The room around an object that the exhaustive run can be counted on to give."""
+        return max(int(self.grid.margin_xy.min()), PHASE)
 
     def score_at(self, odds: Any) -> Any:
         """The score whose odds are these times those of `min_score`."""
@@ -59,18 +65,26 @@ class Findings:
 
     @property
     def candidates(self) -> np.ndarray:
-        """The detections, and the boxes that fell short of `min_score`."""
-        return merge(self._standing, self.rules.merge_iou, self.rules.class_blind)
+        """The detections, and the boxes that fell a little short of `min_score`."""
+        near = self._standing[self._standing["score"] >= self.rules.score_at(1 / _FLICKER)]
+        return merge(near, self.rules.merge_iou, self.rules.class_blind)
 
     @cached_property
     def _standing(self) -> np.ndarray:
         """The sightings that no crop with more context has overruled."""
-        looks = self.all_crops["look"][self.sightings["crop"]]
+        found, looks = self.sightings, self.all_crops["look"][self.sightings["crop"]]
         lesser = np.flatnonzero(looks < self.crops["look"].max(initial=0))
-        octave, box = self.in_octave(self.sightings[lesser])
+        octave, box = self.in_octave(found[lesser])
         i, j = self._answering(octave, box)
-        sees_whole = ~cut_sides(box[i], self._seen(self.crops[j])).any(axis=1)
-        return np.delete(self.sightings, lesser[i[sees_whole & (self.crops["look"][j] > looks[lesser][i])]])
+        other, seen, cut = self.crops[j], self._seen(self.crops[j]), is_cut(found[lesser[i]])
+        roomier = _centre_room(box[i], seen) >= self._room(found[lesser[i]])
+        better = (other["look"] > looks[lesser[i]]) & (roomier | cut | (other["look"] == Look.SLICE))
+        overruled = np.unique(lesser[i[better & ~cut_sides(box[i], seen).any(axis=1)]])
+        pieces = found[overruled]
+        return _inherit(np.delete(found, overruled), pieces[pieces["owned"] & is_cut(pieces)])
+
+    def _room(self, found: np.ndarray) -> np.ndarray:
+        return _centre_room(found["box"], found["seen"]) * self._scales[self.all_crops["octave"][found["crop"]]]
 
     def in_octave(self, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The octave that each was seen in, and its box there."""
@@ -81,28 +95,32 @@ class Findings:
         """Which of these boxes lie in a place that the crops answer for."""
         return np.isin(np.arange(len(box)), self._answering(octave, box)[0])
 
-    def second_looks(self, follow_hints: bool) -> np.ndarray:
+    def second_looks(self, phase: int, follow_hints: bool) -> np.ndarray:
         """Crops around what was cut, or glanced at and left in doubt. A hint is a box in a glance's margin."""
         glanced = self._standing[self.all_crops["look"][self._standing["crop"]] == Look.GLANCE]
-        margin = int(self.rules.grid.margin_xy.min())
-        room = boxes.room(glanced["box"], glanced["seen"]).min(axis=1, initial=np.inf)
-        room *= self._scales[self.all_crops["octave"][glanced["crop"]]]
-        doubt = _DOUBT ** np.square(1 - np.clip(room / max(margin, 1), 0, 1))
+        room, enough = self._room(glanced), 5 * self.rules.context // 8
+        doubt = np.where(room < enough, _DOUBT ** np.square(1 - room / (1.25 * self.rules.context)), 1)
+        doubt[is_cut(glanced)] = _DOUBT
         # A lost object matters more than a gained one, so the doubt reaches less far above the threshold.
-        score, low, high = glanced["score"], self.rules.score_at(1 / doubt), self.rules.score_at(doubt**0.5)
+        score, low, high = glanced["score"], self.rules.score_at(doubt**-0.6), self.rules.score_at(doubt**0.1)
         wanted = glanced["owned"] & (low <= score) & (score < high)
         if follow_hints:
-            hints = np.flatnonzero(~glanced["owned"] & (score >= self.rules.score_at(doubt**-0.5)))
+            hints = np.flatnonzero(~glanced["owned"] & (score >= self.rules.score_at(doubt**-0.3)))
             wanted[hints] = ~self.searched(*self.in_octave(glanced[hints]))
-        found = np.concatenate([glanced[wanted], self.detections[is_cut(self.detections)]])
+        glanced = glanced[wanted]
+        whole = self.detections[~is_cut(self.detections)]
+        known = _holding(whole, glanced)
+        known = known[1][whole["crop"][known[0]] != glanced["crop"][known[1]]]
+        found = np.concatenate([np.delete(glanced, known), self.detections[is_cut(self.detections)]])
 
         octave, box = self.in_octave(found)
         extents = self._extents[octave]
         # How far a cut object goes on is unknown, so the look reaches further the more there is of it.
-        reach = cut_sides(found["box"], found["seen"]) * np.tile(box[:, 2:] - box[:, :2], 2) / 4
-        rects = boxes.snap_outward(box + (reach + margin) * boxes.OUTWARD, PHASE)
+        reach = cut_sides(found["box"], found["seen"]) * np.tile(box[:, 2:] - box[:, :2], 2) / 3
+        around = np.tile(boxes.centres(box), 2) + enough * boxes.OUTWARD
+        rects = boxes.snap_outward(boxes.hull(box + (reach + _CLEARANCE) * boxes.OUTWARD, around), phase)
         fits = (rects[:, 2:] - rects[:, :2] <= self.rules.grid.size_xy).all(axis=1)
-        close = self._close_looks(octave[fits], rects[fits], margin)
+        close = self._close_looks(octave[fits], rects[fits], enough - 1)
         slices = [self._slices_under(*large) for large in zip(octave[~fits], rects[~fits], extents[~fits], strict=True)]
         looks = np.unique(np.concatenate([close, *slices]))
         i, j = boxes.touching_pairs(looks["rect"], self.crops["rect"], looks["octave"], self.crops["octave"])
@@ -137,6 +155,24 @@ class Findings:
     @cached_property
     def _extents(self) -> np.ndarray:
         return np.array([octave.extent_xy for octave in self.octaves])
+
+
+def _centre_room(box: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    return boxes.room(np.tile(boxes.centres(box), 2), seen).min(axis=1, initial=np.inf)
+
+
+def _holding(outer: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of sightings of one class, of which the first holds most of the second."""
+    i, j = boxes.touching_pairs(outer["box"], inner["box"], outer["scene"], inner["scene"])
+    held = mostly_inside(inner["box"][j], outer["box"][i]) & (outer["label"][i] == inner["label"][j])
+    return i[held], j[held]
+
+
+def _inherit(found: np.ndarray, pieces: np.ndarray) -> np.ndarray:
+    """The rest of an owned piece is owned too, wherever its centre turns out to be."""
+    strays = np.flatnonzero(~found["owned"])
+    found["owned"][strays[_holding(found[strays], pieces)[0]]] = True
+    return found
 
 
 def compare(first: Findings, second: Findings) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator
 
 from msr_batch import storage
 from msr_batch.errors import SettingsError
+from msr_batch.grid import PHASE
+from msr_batch.selection.crops import HALF_PHASE, Cropping
 from msr_batch.selection.tuned import network
 from msr_batch.selection.tuned.scorer import BETAS, Inputs, TunedScorer
 
@@ -24,7 +26,7 @@ class Fitted(BaseModel):
 
     beta: float
     contrast: Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"]
-    margin: int = Field(ge=0)
+    cropping: Cropping
     detector: str  # its fingerprint
     weights: bytes = Field(repr=False)
 
@@ -34,6 +36,13 @@ class Fitted(BaseModel):
         if beta not in BETAS:
             raise ValueError(f"must be one of {BETAS}")
         return beta
+
+    @field_validator("cropping")
+    @classmethod
+    def _possible(cls, cropping: Cropping) -> Cropping:
+        if min(cropping) < 0 or cropping.phase not in (HALF_PHASE, PHASE):
+            raise ValueError("is out of range")
+        return cropping
 
     @field_validator("weights")
     @classmethod

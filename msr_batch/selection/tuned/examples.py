@@ -12,11 +12,11 @@ from msr_batch.selection.windows import OctaveImage
 
 CELLS = 8  # along a chip's side
 SIDE = CELLS * CELL
-BORDER = 24  # around a chip, for the windows at its edge, zoomed and shifted
+BORDER = 26  # around a chip, for the windows at its edge, zoomed and shifted
 STORED = SIDE + 2 * BORDER
-_MOST_CHIPS = 3000
+_MOST_CHIPS = 4500
 # A cell this close to an object's centre, in the network's pixels, is an example of neither kind.
-_UNCLEAR = 8
+_UNCLEAR = 6
 
 CHIP = np.dtype([("octave", "i4"), ("corner", "i4", 2)])
 

@@ -11,7 +11,7 @@ CHANNELS = 4  # red, green, blue and MSR
 WINDOW = 32  # the pixels that one output sees
 CELL = 8  # and the step between outputs
 HALO = (WINDOW - CELL) // 2
-_LAYERS = ((4, 2, 16), (3, 2, 32), (3, 2, 48), (3, 1, 64), (1, 1, 1))  # kernel, stride, outputs
+_LAYERS = ((4, 2, 8), (3, 2, 24), (3, 2, 48), (3, 1, 96), (1, 1, 1))  # kernel, stride, outputs
 _INPUTS = (CHANNELS, *(outputs for *_, outputs in _LAYERS))
 # A layer is one matrix: a row for each (y, x, channel) of its kernel, and a last row of biases.
 SHAPES = tuple((side**2 * _INPUTS[index] + 1, outputs) for index, (side, _, outputs) in enumerate(_LAYERS))
@@ -29,6 +29,18 @@ def from_bytes(weights: bytes) -> list[np.ndarray]:
     return [part.reshape(shape) for part, shape in zip(parts, SHAPES, strict=True)]
 
 
+def turned(weights: bytes, quarters: int) -> bytes:
+    """The network as it would answer for images turned by these quarters of a circle."""
+    layers = from_bytes(weights)
+    for layer, (side, _, _) in zip(layers, _LAYERS, strict=True):
+        layer[:-1] = np.rot90(layer[:-1].reshape(side, side, -1), quarters).reshape(layer[:-1].shape)
+    return to_bytes(layers)
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-logits.clip(-30, 30)))
+
+
 def normalise(pixels: np.ndarray) -> np.ndarray:
     return (pixels - np.float32(_MIDDLE)) / np.float32(_SPREAD)
 
@@ -40,6 +52,20 @@ def kernel_rows(values: np.ndarray, layer: int) -> np.ndarray:
     windows = sliding_window_view(values.reshape(count, height, -1), (side, side * channels), axis=(1, 2))
     places = windows[:, ::stride, :: stride * channels]
     return places.reshape(*places.shape[:3], -1)
+
+
+def _scatter(rows: np.ndarray, layer: int, shape: tuple[int, ...]) -> np.ndarray:
+    """The transpose of `kernel_rows`: add each entry to the value that it came from."""
+    side, stride, _ = _LAYERS[layer]
+    count, height, _, channels = shape
+    places = (height - side) // stride + 1
+    taps = rows.reshape(count, places, places, side, side, channels)
+    if places * side == height:
+        return taps.transpose(0, 1, 3, 2, 4, 5).reshape(shape)
+    values = np.zeros(shape, rows.dtype)
+    for y, x in np.ndindex(side, side):
+        values[:, y::stride, x::stride][:, :places, :places] += taps[:, :, :, y, x]
+    return values
 
 
 def forward(layers: Sequence[np.ndarray], windows: np.ndarray) -> tuple[np.ndarray, Callable[..., list[np.ndarray]]]:
@@ -60,13 +86,7 @@ def forward(layers: Sequence[np.ndarray], windows: np.ndarray) -> tuple[np.ndarr
             slopes = slopes.reshape(len(rows[index]), -1)
             gradients.append(np.vstack([rows[index].T @ slopes, np.ones(len(slopes), slopes.dtype) @ slopes]))
             if index:
-                side, stride, _ = _LAYERS[index]
-                count, places, _, _ = inputs[index + 1].shape
-                taps = layers[index][:-1].reshape(side, side, -1, slopes.shape[1])
-                earlier = np.zeros_like(inputs[index])
-                for y, x in np.ndindex(side, side):
-                    share = (slopes @ taps[y, x].T).reshape(count, places, places, -1)
-                    earlier[:, y::stride, x::stride][:, :places, :places] += share
+                earlier = _scatter(slopes @ layers[index][:-1].T, index, inputs[index].shape)
                 slopes = np.multiply(earlier, inputs[index] > 0, out=earlier)
         return gradients[::-1]
 
@@ -80,7 +100,7 @@ def logits(weights: bytes, images: np.ndarray) -> np.ndarray:
     return np.concatenate([run(np.ascontiguousarray(strip.transpose(0, 3, 1, 2))) for strip in strips], axis=1)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _compiled(weights: bytes) -> Callable[[np.ndarray], np.ndarray]:
     from onnx import TensorProto, helper, numpy_helper  # only the workers wait for these
 

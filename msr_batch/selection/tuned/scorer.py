@@ -13,13 +13,14 @@ from msr_batch.selection.tuned import network
 from msr_batch.selection.windows import OctaveImage, Scores, blank_nodata
 
 BETAS = (1.0, 0.5, 0.25, 0.125, 0.0625)
-_FEWEST_PIXELS = 8  # across a typical object, as the network sees it
+_LARGEST_OBJECTS = (10, 40, 160, 400)  # for each beta but the last, in pixels of the octave
 _FINEST_MSR = 0.25
+_COMPANY = 64  # pixels of the octave
 
 
 def beta_for(sizes: np.ndarray) -> float:
-    """The coarsest scale that still shows objects of these sizes. The window follows: 32 px at that scale."""
-    return min((beta for beta in BETAS if beta * np.quantile(sizes, 0.25) >= 0.75 * _FEWEST_PIXELS), default=1.0)
+    """Finer scales cost more and see less around an object. The window follows: 32 px at the scale."""
+    return BETAS[np.searchsorted(_LARGEST_OBJECTS, np.median(sizes))]
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,12 @@ class Inputs:
 
 @dataclass(frozen=True)
 class TunedScorer:
-    """A score is the logit that a detection is centred in the cell, as if objects were common."""
+    """A score is the logit that a detection is centred in the cell, raised if others are likely nearby."""
 
     name: ClassVar[str] = "tuned"
     inputs: Inputs
     weights: bytes = field(repr=False)
+    draft: bool = False
 
     @property
     def stride(self) -> int:
@@ -64,7 +66,13 @@ class TunedScorer:
     def score(self, image: OctaveImage, cells: Rect) -> Scores:
         stride = self.stride * self.inputs.beta
         split = round(network.CELL / stride)
-        own = cells.scale(1 / split)
-        (channels, cover), inside = self.inputs.read(image, own.scale(network.CELL).grow(network.HALO))
-        logits = network.logits(self.weights, channels[None])[0].repeat(split, 0).repeat(split, 1)
+        own, sigma = cells.scale(1 / split), min(_COMPANY * self.inputs.beta / network.CELL, 4)
+        wide = own.grow(reach := round(2 * sigma))
+        (channels, cover), inside = self.inputs.read(image, wide.scale(network.CELL).grow(network.HALO))
+        # The mean of four turns ranks the last objects better, which repays its cost at coarse scales.
+        turns = range(1 if self.draft or self.inputs.beta > 0.25 else 4)
+        logits = np.mean([network.logits(network.turned(self.weights, turn), channels[None])[0] for turn in turns], 0)
+        # Objects keep company, and windows that lie together share their margins.
+        company = cv2.GaussianBlur(network.sigmoid(logits), (2 * reach + 1, 2 * reach + 1), sigma)
+        logits = (logits + 0.6 * np.log(company + 1e-4))[own.within(wide).yx].repeat(split, 0).repeat(split, 1)
         return Scores(blank_nodata(logits[cells.within(own.scale(split)).yx], cover, inside, cells, stride))

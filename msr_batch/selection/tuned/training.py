@@ -6,16 +6,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from msr_batch.selection.tuned import network
 from msr_batch.selection.tuned.examples import BORDER, Examples
-from msr_batch.selection.tuned.network import CELL, CHANNELS, HALO, WINDOW
+from msr_batch.selection.tuned.network import CELL, CHANNELS, HALO, WINDOW, sigmoid
 
-_OBJECTS, _EMPTY, _UNSEEN = 22, 36, 6  # examples in one step
+_OBJECTS, _EMPTY, _UNSEEN = 28, 28, 8  # examples in one step
 _EPOCHS = 3
-_RATE = 0.04
+_RATE = 0.03
 _MOMENTUM = 0.9
-_DECAY = 0.03
-_ZOOM = 0.2
-_CUT = 40  # the pixels that a window may need once it is zoomed
-_MINING = 0.5
+_DECAY = 0.1
+_ZOOM = 0.25
+_CUT = 44  # the pixels that a window may need once it is zoomed
+_MINING = 0.65  # an example is drawn in proportion to this power of its error
 
 
 def fit(examples: Examples, pixels: np.ndarray, start: bytes | None, steps: int, seed: int) -> bytes:
@@ -27,18 +27,14 @@ def fit(examples: Examples, pixels: np.ndarray, start: bytes | None, steps: int,
         for step, (chips, places, targets) in zip(numbers, _draw(examples, belief, len(numbers), rng), strict=True):
             logits, backward = network.forward(optimiser.layers, _windows(pixels, chips, places, rng))
             rate = _RATE * min((step + 1) / 20, 1 - step / steps)
-            optimiser.step(backward((_sigmoid(logits) - targets) / len(targets)), rate)
+            optimiser.step(backward((sigmoid(logits) - targets) / len(targets)), rate)
     return network.to_bytes(optimiser.layers)
-
-
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-logits.clip(-30, 30)))
 
 
 def _belief(layers: list[np.ndarray], pixels: np.ndarray) -> np.ndarray:
     weights, inner = network.to_bytes(layers), slice(BORDER - HALO, HALO - BORDER)
     groups = (pixels[first : first + 16, inner, inner] for first in range(0, len(pixels), 16))
-    return _sigmoid(np.concatenate([network.logits(weights, group) for group in groups]))
+    return sigmoid(np.concatenate([network.logits(weights, group) for group in groups]))
 
 
 def _draw(examples: Examples, belief: np.ndarray, steps: int, rng: np.random.Generator) -> zip:
@@ -90,7 +86,7 @@ class _Muon:
 
     def __init__(self, pixels: np.ndarray, start: bytes | None, rng: np.random.Generator) -> None:
         # Neighbouring pixels are much alike, so the first layer learns from whitened ones.
-        sample = network.normalise(pixels[rng.choice(len(pixels), 256), BORDER:-BORDER:, BORDER:-BORDER])
+        sample = network.normalise(pixels[rng.choice(len(pixels), 256), BORDER:-BORDER, BORDER:-BORDER])
         rows = network.kernel_rows(sample, 0)[:, ::3, ::3].reshape(-1, network.SHAPES[0][0] - 1).astype(float)
         variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
         self._whitening = (axes / np.sqrt(np.abs(variances) + 0.02) @ axes.T).astype(np.float32)

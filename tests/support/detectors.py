@@ -1,0 +1,54 @@
+"""Detectors whose right answers are known. Workers get this file as a user's own would be."""
+
+import os
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+# Far too faint for a scorer, but exact, and not a value that the background takes.
+CAMOUFLAGE = 81
+
+
+def _parts(mask, label):
+    stats = cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:]
+    return [(x, y, x + width, y + height, 0.9, label) for x, y, width, height, area in stats if area > 8]
+
+
+def squares(rgb):
+    return _parts(rgb[..., 0] > 200, 0)
+
+
+def squares_and_camouflage(rgb):
+    return squares(rgb) + _parts(rgb[..., 2] == CAMOUFLAGE, 1)
+
+
+squares_and_camouflage.labels = ["square", "camouflaged"]
+
+
+def loners(rgb):
+    """Sees a square only if no other is within 70 px, so tight packing blinds it."""
+    rows = np.reshape(squares(rgb), (-1, 6))
+    gaps = np.abs(rows[:, None, :2] - rows[None, :, :2]).max(axis=2, initial=0)
+    return rows[(gaps < 70).sum(axis=1) == 1]
+
+
+def few_at_a_time(rgb):
+    """Gives up on a canvas with many squares, whatever their margins."""
+    return rows if len(rows := squares(rgb)) < 3 else []
+
+
+def slow(rgb):
+    with Path(os.environ["CALL_LOG"]).open("a") as log:
+        log.write(f"{os.getpid()}\n")
+    time.sleep(0.1)
+    return squares(rgb)
+
+
+def broken(rgb):
+    raise RuntimeError("out of film")
+
+
+def five_columns(rgb):
+    return [[1, 2, 3, 4, 0.5]]

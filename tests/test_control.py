@@ -1,0 +1,45 @@
+"""The recall control's promises, over seeded replays. The limits allow for binomial error."""
+
+import numpy as np
+import pytest
+from replay import SYNTHETIC, replay, statistics, synthetic
+
+from msr_batch.selection.control import Goal
+from msr_batch.selection.recall import Recall, Sample
+
+RUNS = 300
+SLACK = 2 * (0.05 * 0.95 / RUNS) ** 0.5
+
+
+@pytest.mark.parametrize("scene", ["clustered", "sparse"])
+@pytest.mark.parametrize("target", [0.99, 0.95])
+def test_the_target_is_met_and_the_interval_is_honest(scene, target):
+    figures = statistics(lambda seed: synthetic(seed, **SYNTHETIC[scene]), Goal(target), RUNS)
+    assert figures["mean recall"] >= target
+    assert figures["met"] >= 0.75
+    assert figures["over twice the allowance"] <= 0.05
+    assert figures["interval holds"] >= 0.95 - SLACK
+    assert figures["median share"] < 0.7
+
+
+@pytest.mark.parametrize("hidden", [0, 0.012, 0.03])
+def test_confidence_holds_even_where_the_forecast_is_blind(hidden):
+    figures = statistics(lambda seed: synthetic(seed, 3000, 8000, 4, hidden), Goal(0.99, 0.95), RUNS)
+    assert figures["met"] >= 0.95 - SLACK
+
+
+@pytest.mark.parametrize("objects", [2000, 20_000])
+def test_a_twentieth_hidden_in_100_places_is_noticed(objects):
+    runs = [replay(synthetic(seed, 3000, objects, 4, hidden=0.05), Goal(0.99), seed) for seed in range(RUNS)]
+    assert np.mean([widened and truth > 0.97 for truth, _, _, widened in runs]) >= 0.95
+
+
+def test_an_audit_of_everything_is_exact_and_one_of_nothing_found_promises_nothing():
+    assert Sample(10, np.arange(10)).recall(500) == Recall(1, 1, 1)
+    assert Sample(1000, np.zeros(40)).recall(0).lower == 0
+
+
+def test_the_places_that_an_audit_would_notice():
+    places, rng = Sample(1000, np.zeros(50)).places_caught(), np.random.default_rng(0)
+    noticed = np.mean([(rng.choice(1000, places, replace=False) < 50).any() for _ in range(4000)])
+    assert 0.945 < noticed < 0.97

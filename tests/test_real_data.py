@@ -1,0 +1,37 @@
+import cv2
+import numpy as np
+
+from msr_batch.detections.boxes import match
+from support.scenes import boxes_of
+
+
+def test_cfar_finds_most_ships_in_sar(run, data):
+    result = run(data / "ships/images", detector="cfar", input_size=640, recall=1)
+    found, sources = boxes_of(result), np.array(result.detections["source"])
+    hits = ships = 0
+    for image in (data / "ships/images").iterdir():
+        rows = np.loadtxt(data / f"ships/labels/{image.stem}.txt", ndmin=2)[:, 1:5]
+        rows *= np.tile(cv2.imread(str(image)).shape[1::-1], 2)
+        labels = np.hstack([rows[:, :2] - rows[:, 2:] / 2, rows[:, :2] + rows[:, 2:] / 2])
+        hits += match(labels, found[sources == str(image)])[0].sum()
+        ships += len(labels)
+    print(f"{hits} of {ships} ships, in {len(found)} boxes")
+    assert hits / ships > 0.6 and hits / len(found) > 0.45
+
+
+def test_every_odd_raster_runs(run, data):
+    def middle(rgb):
+        return [[0, 0, 256, 256, rgb.std(), 0]]
+
+    for path in sorted((data / "rasters").iterdir()):
+        assert max(run(path, detector=middle).detections["score"].to_pylist()) > 1, path
+
+
+def test_packing_keeps_the_reference_detectors_answers(run, data):
+    image = sorted((data / "aircraft/images").iterdir())[0]
+    model = {"detector": data.parent / "models/aircraft.onnx", "input_size": 640, "min_score": 0.5}
+    everything = boxes_of(run(image, recall=1, **model))
+    packed = run(image, scorer="msr", budget=0.3, no_audit=True, **model)
+    kept, true = match(everything, boxes_of(packed))
+    assert len(everything) > 10 and kept.mean() > 0.9 and true.mean() > 0.9
+    assert packed.report["canvas_fill"]

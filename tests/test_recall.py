@@ -1,0 +1,157 @@
+"""The default run: pilot, tuned scorer, audit and profile, and what keeps them safe."""
+
+import zipfile
+
+import numpy as np
+import pytest
+
+import msr_batch
+from msr_batch.selection.profile import Profile
+from support.detectors import CAMOUFLAGE
+from support.scenes import DETECTORS, SQUARES, ground, plant, planted_scene, same_boxes, scatter, share_found, write
+
+SIDE = 5760  # 900 slices
+
+
+def cluttered(path, seed, count=700, colour=(250, 240, 230), decoy=(150, 255, 255)):
+    """As many decoys again, which MSR likes as much as the objects."""
+    boxes = scatter(SIDE, SIDE, 2 * count, seed=seed)
+    return write(path, plant(plant(ground(SIDE, SIDE, seed), boxes[count:], decoy), boxes[:count], colour)), boxes[:count]
+
+
+def notes(result):
+    return " ".join(result.report["notes"])
+
+
+@pytest.fixture(scope="module")
+def first(client, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    scene, boxes = cluttered(folder / "scene.tif", seed=0)
+    result = msr_batch.run(scene, detector=SQUARES, input_size=256, out=folder / "out", client=client)
+    return scene, boxes, result
+
+
+def test_the_default_finds_the_objects_with_a_fraction_of_the_work(first):
+    _, boxes, result = first
+    recall = result.report["recall"]
+    assert share_found(result, boxes) == result.report["detections"] / len(boxes) >= 0.99
+    assert 0.95 < recall["lower"] <= share_found(result, boxes) <= recall["upper"]
+    assert result.report["scorer"] == "tuned" and result.report["detector_share"] < 0.4
+    assert result.report["audit"]["packing"]["checked"] > 50
+
+
+def test_a_detector_too_cheap_to_save_on_is_remarked(first):
+    assert "--recall 1 is quicker" in str(first[2])
+
+
+def test_another_cluster_gives_the_same_detections_and_scorer(first, tmp_path):
+    scene, _, result = first
+    again = msr_batch.run(scene, detector=SQUARES, input_size=256, out=tmp_path, workers=1)
+    assert again.detections.equals(result.detections)
+    assert again.report["canvases"] == result.report["canvases"]
+    assert Profile.read(tmp_path) == Profile.read(result.out)
+
+
+def test_a_profile_skips_the_fit_but_not_the_audit(first, client, tmp_path):
+    scene, boxes = cluttered(tmp_path / "other.tif", seed=1)
+    result = msr_batch.run(scene, detector=SQUARES, profile=first[2].out, out=tmp_path / "out", client=client)
+    assert share_found(result, boxes) >= 0.99
+    assert "pilot" not in result.report["canvases"] and result.report["audit"]["slices"] > 30
+    assert result.report["settings"]["input_size"] == 256 and result.report["detector_share"] < 0.4
+
+
+def test_confidence_goes_on_until_the_lower_bound_meets_the_target(first, run):
+    scene, _, result = first
+    report = run(scene, profile=result.out, recall=0.98, confidence=0.95).report
+    assert not report["exhaustive"] and report["recall"]["lower"] >= 0.98 > result.report["recall"]["lower"]
+
+
+def test_a_profile_from_other_imagery_is_fitted_again(first, run, tmp_path):
+    scene, boxes = cluttered(tmp_path / "other.tif", seed=1, colour=(205, 0, 0), decoy=(200, 240, 230))
+    result = run(scene, profile=first[2].out)
+    assert share_found(result, boxes) >= 0.99
+    assert "the profile's scorer ranked" in notes(result) and not result.report["exhaustive"]
+
+
+def test_a_class_that_the_scorer_cannot_see_is_noticed_and_found(run, tmp_path):
+    boxes = scatter(SIDE, SIDE, 2000, side=8, spacing=32)
+    pixels = plant(ground(SIDE, SIDE), boxes[100:])
+    plant(pixels[..., 2], boxes[:100], CAMOUFLAGE)
+    result = run(write(tmp_path / "scene.tif", pixels), detector=f"{DETECTORS}:squares_and_camouflage")
+    assert share_found(result, boxes) >= 0.99
+    assert "the audit found" in notes(result)
+
+
+def test_each_class_has_its_own_recall(run, tmp_path):
+    boxes = scatter(SIDE, SIDE, 1000)
+    pixels = plant(ground(SIDE, SIDE), boxes[500:])
+    plant(pixels[..., 2], boxes[:500], CAMOUFLAGE)
+    scene, detector = write(tmp_path / "scene.tif", pixels), f"{DETECTORS}:squares_and_camouflage"
+    classes = run(scene, detector=detector, scorer="msr", budget=0.08).report["classes"]
+    assert [entry["label"] for entry in classes] == ["square", "camouflaged"]
+    for entry in classes:
+        assert entry["recall"]["lower"] <= entry["detections"] / 500 <= entry["recall"]["upper"]
+    assert classes[0]["recall"]["lower"] > classes[1]["recall"]["upper"]
+
+
+@pytest.mark.parametrize(
+    ("side", "count", "spacing", "reason"),
+    [(SIDE, 3, 96, "too few objects"), (1500, 40, 96, "too small"), (3400, 6000, 40, "nearly everywhere")],
+)
+def test_where_selection_cannot_pay_each_slice_is_run_just_once(run, tmp_path, side, count, spacing, reason):
+    scene, boxes = planted_scene(tmp_path / "scene.tif", side, count, spacing=spacing)
+    result = run(scene)
+    assert same_boxes(result, boxes)
+    assert reason in notes(result)
+    assert result.report["detector_share"] == 1 and "fitting" not in result.report["stage_seconds"]
+
+
+@pytest.mark.parametrize(("detector", "remedy"), [("loners", "the margin is"), ("few_at_a_time", "whole slices")])
+def test_a_detector_that_packing_disturbs_gets_wider_margins_or_none(run, tmp_path, detector, remedy):
+    scene, _ = planted_scene(tmp_path / "scene.tif", SIDE, 500, spacing=160)
+    result, everything = (run(scene, detector=f"{DETECTORS}:{detector}", recall=recall) for recall in (0.99, 1))
+    assert result.report["detections"] >= 0.99 * everything.report["detections"] > 400
+    assert "packing disturbed the detector" in notes(result) and remedy in notes(result)
+
+
+def test_the_audit_notices_packing_losses_where_there_was_no_trial(run, tmp_path):
+    scene, boxes = planted_scene(tmp_path / "scene.tif", SIDE, 500, spacing=160)
+    result = run(scene, detector=f"{DETECTORS}:loners", scorer="msr", margin=0)
+    assert same_boxes(result, boxes) and "packing hid" in notes(result)
+
+
+def test_many_scenes_share_one_pilot(run, tmp_path):
+    planted = [planted_scene(tmp_path / f"{seed}.tif", 1024, 20, seed) for seed in range(30)]
+    report = run([scene for scene, _ in planted], tile_size=2048).report
+    assert report["detections"] >= 0.99 * 600
+    assert report["canvases"]["pilot"] < report["slices"] / 4 and report["detector_share"] < 0.5
+
+
+def test_flags_override_a_profile_and_a_goal_replaces_its_goal(run, tmp_path):
+    scene = write(tmp_path / "scene.tif", ground(300, 300))
+    saved = run(scene, scorer="msr", budget=0.2, no_audit=True, min_score=0.3, window=32).out
+    settings = run(scene, profile=saved, recall=0.9, window=48).report["settings"]
+    expected = {"scorer": "msr", "budget": None, "recall": 0.9, "no_audit": False, "min_score": 0.3, "window": 48}
+    assert {name: settings[name] for name in expected} == expected
+    assert run(scene, profile=saved, no_audit=True).report["settings"]["budget"] == 0.2
+
+
+def test_a_scorer_fitted_to_another_detector_is_not_used(first, run, tmp_path):
+    scene = write(tmp_path / "scene.tif", ground(300, 300))
+    assert "another detector" in notes(run(scene, detector=f"{DETECTORS}:loners", profile=first[2].out))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"version": 2}', "newer msr-batch"),
+        ('{"version": 1, "settings": {"beta": 7}, "fitted": null}', "--beta"),
+        ('{"version": 1, "settings": {}, "fitted": {"beta": 0.5, "weights": "AAAA"}}', "damaged"),
+        (None, "not a profile"),
+    ],
+)
+def test_a_bad_profile_is_refused(run, tmp_path, text, message):
+    with zipfile.ZipFile(tmp_path / "profile", "w") as archive:
+        archive.writestr("profile.json", text or np.random.default_rng(0).bytes(99))
+    with pytest.raises(msr_batch.MsrBatchError, match=message):
+        run("scene.tif", profile=tmp_path / "profile")
