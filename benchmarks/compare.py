@@ -21,7 +21,19 @@ OURS = {
     "budget": ["--scorer", "msr", "--budget", "0.3"],
     "profile": ["--recall", "0.95"],
 }
-COLUMNS = "run", "seconds", "x SAHI", "GB, all", "GB, largest", "F1", "precision", "lost", "share", "recall", "reported"
+COLUMNS = (
+    "run",
+    "seconds",
+    "x SAHI",
+    "GB, all",
+    "GB, largest",
+    "F1",
+    "precision",
+    "lost",
+    "share",
+    "recall",
+    "reported",
+)
 
 
 def arguments():
@@ -29,7 +41,9 @@ def arguments():
     parser.add_argument("scene", type=Path, help="with COCO labels beside it, as scenes.py writes them")
     parser.add_argument("model", type=Path)
     parser.add_argument("--min-score", default="0.5")
-    parser.add_argument("--runs", nargs="+", choices=[*PEERS, *OURS], default=[*PEERS, "exhaustive", "default"])
+    parser.add_argument(
+        "--runs", nargs="+", choices=[*PEERS, *OURS], default=[*PEERS, "exhaustive", "default"]
+    )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--fit-on", type=Path, help="another scene, whose profile the run `profile` uses")
     parser.add_argument("--peer-env", type=Path, default=HERE / ".peers", help="made if it does not exist")
@@ -44,9 +58,18 @@ def run_peer(name, options, folder):
     python = options.peer_env / "bin" / "python"
     if not python.exists():
         venv.create(options.peer_env, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "-qr", HERE / "peers" / "requirements.txt"], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "-qr", HERE / "peers" / "requirements.txt"], check=True
+        )
     out = folder / f"{name}.npy"
-    command = [python, HERE / "peers" / f"run_{name}.py", options.scene, options.model, options.min_score, out]
+    command = [
+        python,
+        HERE / "peers" / f"run_{name}.py",
+        options.scene,
+        options.model,
+        options.min_score,
+        out,
+    ]
     cost = timed(command, os.environ | {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"})
     return cost, np.load(out)[:, :4], None
 
@@ -73,7 +96,11 @@ def runs(options, folder):
 def row(name, run, labels, earlier):
     cost, boxes, report = run
     true, found = match(boxes, labels)
-    cells = [name, f"{cost.seconds:.1f}", f"{earlier['sahi'][0].seconds / cost.seconds:.2f}" if "sahi" in earlier else ""]
+    cells = [
+        name,
+        f"{cost.seconds:.1f}",
+        f"{earlier['sahi'][0].seconds / cost.seconds:.2f}" if "sahi" in earlier else "",
+    ]
     cells += [f"{cost.memory / 1e9:.2f}", f"{cost.largest / 1e9:.2f}"]
     cells += [f"{2 * true.sum() / (len(boxes) + len(labels)):.4f}", f"{true.mean():.4f}"]
     if not report or "exhaustive" not in earlier:
@@ -81,7 +108,11 @@ def row(name, run, labels, earlier):
     everything = earlier["exhaustive"][1]
     findable, recall = match(everything, labels)[1], report["recall"]
     cells += [f"{(findable & ~found).sum() / findable.sum():.2%}", f"{report['detector_share']:.1%}"]
-    return [*cells, f"{match(everything, boxes)[0].mean():.4f}", "{estimate:.3f} ({lower:.3f} to {upper:.3f})".format(**recall)]
+    return [
+        *cells,
+        f"{match(everything, boxes)[0].mean():.4f}",
+        "{estimate:.3f} ({lower:.3f} to {upper:.3f})".format(**recall),
+    ]
 
 
 def main():
@@ -89,7 +120,9 @@ def main():
     labels = read_labels(options.scene.with_suffix(".json"))
     if options.keep:
         options.keep.mkdir(parents=True)  # an old one would be resumed, and look fast
-    print(f"{options.scene.name}, {os.cpu_count()} cores\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+    print(
+        f"{options.scene.name}, {os.cpu_count()} cores\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         for name, run in runs(options, options.keep or Path(scratch)):
             earlier[name] = run

@@ -55,7 +55,7 @@ class Replay:
         found = (self.cache.ranks <= self.share) | (self._places() == self.cache.slices)
         return np.bincount(self.cache.places[found], minlength=self.cache.slices)
 
-    def widen(self, share, sure=False):
+    def widen(self, share, sure=0):
         self.share = share
 
     def pays(self, share):
@@ -72,7 +72,7 @@ class Replay:
 
 
 def replay(cache, goal, seed):
-    """The true recall, the reported one, the detector's share, and whether the audit made the search wider."""
+    """The true recall, the reported one, the detector's share, and whether the run says that it widened."""
     ground = Replay(cache, np.random.default_rng([seed, 1]))
     try:
         verdict = reach_recall(ground, goal)
@@ -80,12 +80,19 @@ def replay(cache, goal, seed):
         return 1.0, EXACT, 1 + cache.cost(ground.share), True
     found = int(ground.counts().sum() + verdict.sample.misses.sum())
     share = cache.cost(ground.share) + 1 - (ground.population - ground.audited) / cache.slices
-    return found / len(cache.ranks), verdict.sample.recall(found, verdict.forecast_missing), share, bool(verdict.notes)
+    return (
+        found / len(cache.ranks),
+        verdict.sample.recall(found, verdict.forecast_missing),
+        share,
+        bool(verdict.notes),
+    )
 
 
 def statistics(caches, goal, runs):
     """`caches` gives a cache for each seed."""
-    truth, reported, shares, widened = zip(*(replay(caches(seed), goal, seed) for seed in range(runs)), strict=True)
+    truth, reported, shares, widened = zip(
+        *(replay(caches(seed), goal, seed) for seed in range(runs)), strict=True
+    )
     truth, (lower, upper) = np.array(truth), np.array([(each.lower, each.upper) for each in reported]).T
     return {
         "mean recall": truth.mean(),
@@ -105,7 +112,10 @@ def synthetic(seed, slices, objects, cluster=1.0, hidden=0.0, hidden_places=100)
     odds = rng.lognormal(0, 1, groups)
     group = rng.choice(groups, objects, p=odds / odds.sum()) if cluster > 1 else np.arange(objects)
     places = rng.integers(slices, size=groups)[group]
-    ranks = 1 / (1 + np.exp(rng.normal(6, 1, groups)[group] + rng.normal(0, 1, objects)))
+    # The median object ranks about where it would under a flawless scorer, and the last far lower.
+    ranks = np.minimum(
+        rng.lognormal(0, 0.9, groups)[group] * rng.lognormal(0, 0.8, objects) * objects / slices / 512, 1
+    )
     count = round(hidden * objects)
     places[:count] = rng.choice(slices, hidden_places, replace=False)[np.arange(count) % hidden_places]
     ranks[:count] = rng.random(count)
@@ -129,7 +139,12 @@ def cached(exhaustive, selective):
     stride, cells = round(scene["width"] / scores.shape[1]), Rect(0, 0, *scores.shape[::-1])
     x, y = (centres(boxes) // stride).astype(int).T
     column, row = grid.owner_xy(centres(boxes), extent).T
-    plans = (cover(scores >= ranking.threshold(share), cells, stride, Cropping(**report["cropping"]), grid, 0, extent) for share in SHARES)
+    plans = (
+        cover(
+            scores >= ranking.threshold(share), cells, stride, Cropping(**report["cropping"]), grid, 0, extent
+        )
+        for share in SHARES
+    )
     costs = np.array([area(crops["rect"]).sum() / 640**2 / report["slices"] for crops in plans])
     places = row * grid.count_xy(extent)[0] + column
     return Cache(report["slices"], ranking.windows, places, ranking.share(scores[y, x].astype(float)), costs)

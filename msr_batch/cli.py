@@ -17,7 +17,9 @@ def _options_of(settings: type[JobSettings]) -> Callable[[Callable[..., None]], 
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         # Options for the cluster matter least, so they are listed last.
-        fields = sorted(settings.model_fields.items(), key=lambda f: (not f[1].is_required(), f[0] in _SHARED))
+        fields = sorted(
+            settings.model_fields.items(), key=lambda f: (not f[1].is_required(), f[0] in _SHARED)
+        )
         for name, field in reversed(fields):
             if name == "sources":
                 continue

@@ -5,7 +5,15 @@ import os
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from msr_batch.errors import SettingsError
 
@@ -43,7 +51,9 @@ class JobSettings(BaseModel):
     out: Location = _option("DIR", "Where to write: a path or an s3:// URL.", ...)
     workers: int | None = _option("N", "Local worker processes. One for each core by default.", ge=1, le=1024)
     scheduler: str | None = _option("ADDRESS", "Use this Dask scheduler instead of a local cluster.")
-    tile_size: int = _option("PX", "Side of the tile that one task owns.", 4096, ge=512, le=16384, multiple_of=_TILE_STEP)
+    tile_size: int = _option(
+        "PX", "Side of the tile that one task owns.", 4096, ge=512, le=16384, multiple_of=_TILE_STEP
+    )
     quiet: bool = _option(None, "Show no progress.", False)
 
     @model_validator(mode="after")
@@ -86,11 +96,16 @@ class Settings(JobSettings):
     min_score: float | None = _option("S", "Drop weaker detections. Each detector has its own default.", ge=0)
 
     recall: float | None = _option(
-        "R", f"Share of an exhaustive run's detections to find; 1 runs it. [default: {DEFAULT_RECALL}]", gt=0, le=1
+        "R",
+        f"Share of an exhaustive run's detections to find; 1 runs it. [default: {DEFAULT_RECALL}]",
+        gt=0,
+        le=1,
     )
     budget: float | None = _option("SHARE", "Instead, select this share of the windows.", gt=0, le=1)
     threshold: float | None = _option("K", "Instead, select the windows that score at least this.")
-    confidence: float | None = _option("P", "Go on until the recall is met with this confidence.", ge=0.5, lt=1)
+    confidence: float | None = _option(
+        "P", "Go on until the recall is met with this confidence.", ge=0.5, lt=1
+    )
     no_audit: bool = _option(None, "Run the selected windows only, and leave recall unknown.", False)
     scorer: Literal["tuned", "msr", "random"] = _option(None, "How windows are scored.", "tuned")
     profile: Location | None = _option("PATH", "Reuse the scorer and settings that an earlier run saved.")
@@ -100,7 +115,9 @@ class Settings(JobSettings):
         "PX", "Side of the detector's input. The model's own, or else 640.", ge=64, le=4096
     )
     overlap: int | None = _option("PX", "Between slices. A fifth of the input by default.", ge=0)
-    margin: int | None = _option("PX", "Around selected windows. The pilot chooses by default.", ge=0, multiple_of=16)
+    margin: int | None = _option(
+        "PX", "Around selected windows. The pilot chooses by default.", ge=0, multiple_of=16
+    )
     batch_size: int = _option("N", "Canvases in one call of the detector.", 1, ge=1, le=256)
     merge_iou: float = _option("IOU", "Boxes that overlap this much are one object.", 0.5, gt=0, le=1)
     class_blind: bool = _option(None, "Merge boxes even if their classes differ.", False)
@@ -143,10 +160,14 @@ class Settings(JobSettings):
         return self.model_dump(exclude_unset=True, exclude=_OF_ONE_RUN)
 
     def over(self, saved: dict[str, Any]) -> Self:
-        """These settings, with the saved ones where the user gave none. A goal replaces the saved goal whole."""
+        """With the saved settings where the user gave none. A goal replaces the saved goal whole."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
         dropped = _OF_ONE_RUN | ({*_GOALS, "confidence"} if given.keys() & _GOALS else set())
-        return self.parse(**{name: value for name, value in saved.items() if name not in dropped} | given | {"profile": None}).model_copy(update={"profile": self.profile})
+        return self.parse(
+            **{name: value for name, value in saved.items() if name not in dropped}
+            | given
+            | {"profile": None}
+        ).model_copy(update={"profile": self.profile})
 
     @property
     def target_recall(self) -> float | None:

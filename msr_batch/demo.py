@@ -37,7 +37,7 @@ def run_demo(out: str) -> Iterator[str]:
     yield str(result)
     found = np.column_stack(result.detections.select(["x_min", "y_min", "x_max", "y_max"]).columns)
     hit, true = boxes.match(np.hstack([hulls.min(axis=1), hulls.max(axis=1) + 1]), found)
-    yield f"It found {hit.sum()} of the {len(hulls)} planted ships, and {np.count_nonzero(~true)} other things."
+    yield f"It found {hit.sum()} of the {len(hulls)} planted ships, and {(~true).sum()} other things."
 
 
 def _noise(rng: np.random.Generator, size_xy: tuple[int, int], grain: int) -> np.ndarray:
@@ -50,7 +50,11 @@ def _coast(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     height = sum(_noise(rng, size_xy, grain) * grain / 2500 for grain in (400, 150, 50, 16))
     height += np.linspace(0.5, -2, size_xy[0], dtype=np.float32)
     sea = np.array([16, 44, 76], np.float32) + np.exp(6 * np.minimum(height, 0))[..., None] * [30, 44, 30]
-    land = [74, 92, 58] + _noise(rng, size_xy, 60)[..., None] * [9, 5, 4] + 2 * _noise(rng, size_xy, 5)[..., None]
+    land = (
+        [74, 92, 58]
+        + _noise(rng, size_xy, 60)[..., None] * [9, 5, 4]
+        + 2 * _noise(rng, size_xy, 5)[..., None]
+    )
     return np.where(height[..., None] > 0, land, sea).astype(np.uint8), height > 0
 
 
@@ -58,7 +62,9 @@ def _ships(is_land: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The corners of each hull."""
     step = _BERTH // _COARSE
     near_land = cv2.dilate(is_land.astype(np.uint8), np.ones((3 * step, 3 * step), np.uint8))
-    berths = rng.choice(np.argwhere(near_land[step // 2 :: step, step // 2 :: step] == 0), _SHIPS, replace=False)
+    berths = rng.choice(
+        np.argwhere(near_land[step // 2 :: step, step // 2 :: step] == 0), _SHIPS, replace=False
+    )
     centres = (berths @ [1j, 1] + 0.5 + 0.5j) * _BERTH + rng.uniform(-16, 16, (_SHIPS, 2)) @ [1j, 1]
     outline = np.array([1, 0.6 + 0.24j, -1 + 0.24j, -1 - 0.24j, 0.6 - 0.24j])
     headings = rng.uniform(16, 36, _SHIPS) * np.exp(2j * np.pi * rng.random(_SHIPS))

@@ -87,7 +87,9 @@ class SliceGrid:
     def cores(self, index_xy: np.ndarray, extent_xy: np.ndarray) -> np.ndarray:
         corner = index_xy * self.step_xy + self.margin_xy
         last = index_xy == self.count_xy(extent_xy) - 1
-        return np.hstack([np.where(index_xy == 0, 0, corner), np.where(last, extent_xy, corner + self.step_xy)])
+        return np.hstack(
+            [np.where(index_xy == 0, 0, corner), np.where(last, extent_xy, corner + self.step_xy)]
+        )
 
     def owned_by(self, tile: Rect, extent_xy: np.ndarray) -> Rect:
         """Columns and rows of the slices whose corner lies in a tile."""

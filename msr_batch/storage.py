@@ -63,7 +63,9 @@ def gdal_path(location: str) -> str:
 
 
 def from_gdal_path(path: str) -> str:
-    return path.replace("/vsis3/", "s3://", 1) if path.startswith("/vsis3/") else path.removeprefix("/vsicurl/")
+    return (
+        path.replace("/vsis3/", "s3://", 1) if path.startswith("/vsis3/") else path.removeprefix("/vsicurl/")
+    )
 
 
 def gdal_options() -> dict[str, Any]:

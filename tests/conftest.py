@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import settings
+from support.scenes import SQUARES
 
 import msr_batch
-from support.scenes import SQUARES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -28,7 +28,7 @@ def pytest_configure():
 
 @pytest.fixture(scope="session", autouse=True)
 def s3():
-    """A server for the whole session, which starts before any worker so that all of them use it."""
+    """One server for all tests, which starts before any worker so that all of them use it."""
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
@@ -50,7 +50,7 @@ def client(s3):
 
 @pytest.fixture
 def run(client, tmp_path_factory):
-    """Run on the session's cluster, by default into a new folder, with a small input so that jobs are quick."""
+    """Run on the shared cluster, by default into a new folder, with a small input to be quick."""
 
     def run(sources, **settings):
         usual = {"detector": SQUARES, "input_size": 256, "out": tmp_path_factory.mktemp("out"), "quiet": True}

@@ -10,14 +10,15 @@ import time
 
 import psutil
 import pytest
-
 from support.scenes import DETECTORS, SQUARES, ground, planted_scene, write
 
 COMMAND = [sys.executable, "-m", "msr_batch"]
 
 
 def call(*arguments, cwd, command=COMMAND, **options):
-    return subprocess.run([*command, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, **options)
+    return subprocess.run(
+        [*command, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, **options
+    )
 
 
 def imported(arguments, cwd):
@@ -63,14 +64,18 @@ def test_a_mistake_gets_one_line_before_a_cluster_starts(tmp_path, arguments, me
 
 def test_the_demo_finds_what_it_planted(tmp_path):
     done = call("demo", cwd=tmp_path, check=True)
-    found, planted, others = map(int, re.search(r"found (\d+) of the (\d+) planted ships, and (\d+)", done.stdout).groups())
+    found, planted, others = map(
+        int, re.search(r"found (\d+) of the (\d+) planted ships, and (\d+)", done.stdout).groups()
+    )
     assert "synthetic" in done.stdout and found >= 0.99 * planted > 0 and others <= 2
     assert json.loads((tmp_path / "msr-demo/report.json").read_text())["detector_share"] < 0.7
 
 
 def test_a_script_needs_no_main_guard(tmp_path):
     planted_scene(tmp_path / "scene.tif", 1024, 5)
-    script = f"import msr_batch\nprint(msr_batch.run('scene.tif', detector={SQUARES!r}, out='out', workers=2))"
+    script = (
+        f"import msr_batch\nprint(msr_batch.run('scene.tif', detector={SQUARES!r}, out='out', workers=2))"
+    )
     (tmp_path / "script.py").write_text(script)
     done = call("script.py", cwd=tmp_path, command=[sys.executable], check=True)
     assert done.stdout.count("Found 5 objects") == 1 and "Traceback" not in done.stderr
@@ -79,13 +84,27 @@ def test_a_script_needs_no_main_guard(tmp_path):
 def test_it_runs_inside_an_event_loop_as_in_a_notebook(tmp_path):
     planted_scene(tmp_path / "scene.tif", 512, 5)
     cell = f"async def cell():\n    print(msr_batch.run('scene.tif', detector={SQUARES!r}, out='out'))"
-    done = call("-c", f"import asyncio, msr_batch\n{cell}\nasyncio.run(cell())", cwd=tmp_path, command=[sys.executable])
+    done = call(
+        "-c",
+        f"import asyncio, msr_batch\n{cell}\nasyncio.run(cell())",
+        cwd=tmp_path,
+        command=[sys.executable],
+    )
     assert "Found 5 objects" in done.stdout
 
 
 def test_a_scheduler_is_used_and_left_running(client, tmp_path):
     planted_scene(tmp_path / "scene.tif", 512, 5)
-    arguments = "run", "scene.tif", "--detector", SQUARES, "--out", "out", "--scheduler", client.scheduler.address
+    arguments = (
+        "run",
+        "scene.tif",
+        "--detector",
+        SQUARES,
+        "--out",
+        "out",
+        "--scheduler",
+        client.scheduler.address,
+    )
     assert "Found 5 objects" in call(*arguments, cwd=tmp_path, check=True).stdout
     assert client.submit(abs, -1).result() == 1
 
@@ -97,12 +116,21 @@ def test_a_stopped_run_leaves_no_process_and_continues_where_it_stopped(tmp_path
     log.touch()
     arguments = f"run scene.tif --detector {DETECTORS}:slow --input-size 256 --workers 2 --out out".split()
     env = os.environ | {"CALL_LOG": str(log)}
-    process = psutil.Popen([*COMMAND, *arguments], cwd=tmp_path, env=env, stderr=subprocess.PIPE, start_new_session=True)
+    process = psutil.Popen(
+        [*COMMAND, *arguments],
+        cwd=tmp_path,
+        env=env,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     while len(log.read_text().split()) < 80:
         assert process.poll() is None
         time.sleep(0.05)
     family = [process, *process.children(recursive=True)]
-    listening = {link.laddr.ip for each in family for link in each.net_connections() if link.status == "LISTEN"}
+    listening = {
+        link.laddr.ip for each in family for link in each.net_connections() if link.status == "LISTEN"
+    }
     os.killpg(process.pid, stop)
     errors = process.communicate(timeout=60)[1].decode()
 

@@ -31,7 +31,7 @@ def test_confidence_holds_even_where_the_forecast_is_blind(hidden):
 @pytest.mark.parametrize("objects", [2000, 20_000])
 def test_a_twentieth_hidden_in_100_places_is_noticed(objects):
     runs = [replay(synthetic(seed, 3000, objects, 4, hidden=0.05), Goal(0.99), seed) for seed in range(RUNS)]
-    assert np.mean([widened and truth > 0.97 for truth, _, _, widened in runs]) >= 0.95
+    assert np.mean([widened and truth > 0.98 for truth, _, _, widened in runs]) >= 0.95
 
 
 def test_an_audit_of_everything_is_exact_and_one_of_nothing_found_promises_nothing():

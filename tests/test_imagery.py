@@ -7,11 +7,11 @@ import rasterio
 import xarray as xr
 import zarr
 from rasterio.enums import Resampling
+from support.scenes import boxes_of, ground, plant, planted_scene, same_boxes, scatter, write
 
 import msr_batch
 from msr_batch import storage
 from msr_batch.imagery.scene import describe
-from support.scenes import TRANSFORM, boxes_of, ground, plant, planted_scene, same_boxes, scatter, write
 
 PACKED = {"scorer": "msr", "budget": 0.2, "no_audit": True}
 
@@ -29,10 +29,14 @@ def as_picture(path, pixels):
 FORMS = {
     "cog.tif": lambda path, pixels: write(path, pixels, driver="COG", overview_resampling="average"),
     "stripes é [1].TIF": lambda path, pixels: write(path, pixels, tiled=False),
-    "rgba.tif": lambda path, pixels: write(path, cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA), photometric="rgb", alpha="yes"),
+    "rgba.tif": lambda path, pixels: write(
+        path, cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA), photometric="rgb", alpha="yes"
+    ),
     "picture.png": as_picture,
     "bands last.zarr": lambda path, pixels: as_zarr(path, pixels, chunks=(500, 500, 3)),
-    "bands first.zarr": lambda path, pixels: as_zarr(path, pixels.transpose(2, 0, 1), chunks=(1, 512, 512), zarr_format=2),
+    "bands first.zarr": lambda path, pixels: as_zarr(
+        path, pixels.transpose(2, 0, 1), chunks=(1, 512, 512), zarr_format=2
+    ),
 }
 
 
@@ -40,12 +44,14 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_one_picture_gives_the_same_detections_in_every_form(run, tmp_path, name, size):
     boxes = scatter(*size, 12)
-    assert same_boxes(run(FORMS[name](tmp_path / name, plant(ground(*size), boxes)), **PACKED | {"budget": 0.1}), boxes)
+    assert same_boxes(
+        run(FORMS[name](tmp_path / name, plant(ground(*size), boxes)), **PACKED | {"budget": 0.1}), boxes
+    )
 
 
 def test_a_jpeg_is_read_upright(run, tmp_path):
     content = cv2.imencode(".jpg", plant(ground(400, 304), [(32, 16, 96, 48)]))[1].tobytes()
-    turn_right = bytes.fromhex("ffe10022457869660000" "4d4d002a00000008" "0001" "011200030000000100060000" "00000000")
+    turn_right = bytes.fromhex("ffe100224578696600004d4d002a00000008000101120003000000010006000000000000")
     (tmp_path / "photo.jpg").write_bytes(content[:2] + turn_right + content[2:])
     np.testing.assert_allclose(boxes_of(run(tmp_path / "photo.jpg")), [(256, 32, 288, 96)], atol=1)
 
@@ -59,7 +65,10 @@ def test_a_file_cut_short_is_an_error_and_not_an_empty_result(run, tmp_path, suf
     assert not (tmp_path / "out/detections.parquet").exists()
 
 
-@pytest.mark.parametrize(("method", "stale", "levels"), [("average", False, (0, 1, 2)), ("nearest", False, (0,)), ("average", True, (0,))])
+@pytest.mark.parametrize(
+    ("method", "stale", "levels"),
+    [("average", False, (0, 1, 2)), ("nearest", False, (0,)), ("average", True, (0,))],
+)
 def test_only_sound_overviews_are_used(tmp_path, method, stale, levels):
     scene = write(tmp_path / "scene.tif", ground(2048, 2048))
     with rasterio.open(scene, "r+") as file:
@@ -84,10 +93,10 @@ def test_a_run_stores_reduced_levels_and_maps_that_xarray_and_gdal_place(run, tm
         values = maps[f"{layer}/1/{layer}"]
         assert values.notnull().all()
     peak = values.isel(values.argmax(...))
-    assert (float(peak.x), float(peak.y)) == pytest.approx(TRANSFORM * (1510, 310), abs=16)
+    assert (float(peak.x), float(peak.y)) == pytest.approx((500_755, 4_999_845), abs=16)
     with rasterio.open(f'ZARR:"{store}":/{name}/2/data') as level:
         assert level.crs.to_epsg() == 32631
-        assert level.transform.almost_equals(TRANSFORM * rasterio.Affine.scale(4))
+        assert level.transform.almost_equals(rasterio.Affine(2, 0, 500_000, 0, -2, 5_000_000))
         np.testing.assert_array_equal(level.read(), scene["2/data"])
 
 
@@ -108,7 +117,11 @@ def test_ingest_writes_a_full_pyramid_that_runs_like_its_source(run, client, tmp
     tree = xr.open_datatree(store, engine="zarr", consolidated=False)
     assert sorted(tree.children) == ["0", "1", "2"]
     np.testing.assert_array_equal(tree["0/data"].transpose("y", "x", "band"), pixels)
-    assert run(store, **PACKED).detections.drop_columns("source").equals(run(scene, **PACKED).detections.drop_columns("source"))
+    assert (
+        run(store, **PACKED)
+        .detections.drop_columns("source")
+        .equals(run(scene, **PACKED).detections.drop_columns("source"))
+    )
     with pytest.raises(msr_batch.MsrBatchError, match="something other"):
         msr_batch.ingest(write(tmp_path / "other.tif", ground(64, 64)), out=store, client=client)
 
@@ -118,10 +131,14 @@ def test_source_output_and_profile_can_all_be_on_s3(run, tmp_path):
     files = storage.filesystem("s3://imagery")
     files.mkdir("imagery")
     files.put(str(scene), "imagery/in/a scene.tif")
-    files.put(str(as_zarr(tmp_path / "b.zarr", plant(ground(1500, 1500), boxes))), "imagery/in/b.zarr", recursive=True)
+    files.put(
+        str(as_zarr(tmp_path / "b.zarr", plant(ground(1500, 1500), boxes))),
+        "imagery/in/b.zarr",
+        recursive=True,
+    )
     result = run("s3://imagery/in", out="s3://imagery/out", **PACKED)
     assert same_boxes(result, [*boxes, *boxes])
-    assert files.glob("imagery/out/scenes.zarr/*/2/data/c/0/0/0")
+    assert files.glob("imagery/out/scenes.zarr/*/2/data/0.0.0")
     assert run(scene, profile="s3://imagery/out/profile").report["settings"]["budget"] == 0.2
     with pytest.raises(msr_batch.MsrBatchError, match="no such file"):
         run("s3://imagery/in/missing.tif")

@@ -55,6 +55,8 @@ def test_the_spatial_index_finds_the_pairs_that_a_double_loop_does(seed):
     rng = np.random.default_rng(seed)
     corners, groups = rng.integers(0, 200, (40, 2)), rng.integers(0, 3, 40)
     box = np.hstack([corners, corners + rng.integers(1, 50, (40, 2))])
-    touching = (box[:, None, :2] <= box[None, :, 2:]).all(axis=2) & (box[None, :, :2] <= box[:, None, 2:]).all(axis=2)
+    touching = (box[:, None, :2] <= box[None, :, 2:]).all(axis=2) & (
+        box[None, :, :2] <= box[:, None, 2:]
+    ).all(axis=2)
     expected = np.nonzero(touching & (groups[:, None] == groups))
     np.testing.assert_array_equal(boxes.touching_pairs(box, box, groups, groups), expected)

@@ -13,10 +13,23 @@ GRID = SliceGrid((640, 640), 128)
 
 def crops_for(selected, stride, margin):
     cells = Rect(0, 0, *selected.shape[::-1])
-    return cover(selected, cells, stride, Cropping(margin, margin, 16 if margin % 32 else 32), GRID, 0, np.array(cells.scale(stride)[2:]))
+    return cover(
+        selected,
+        cells,
+        stride,
+        Cropping(margin, margin, 16 if margin % 32 else 32),
+        GRID,
+        0,
+        np.array(cells.scale(stride)[2:]),
+    )
 
 
-@given(st.integers(0, 999), st.sampled_from([16, 32]), st.sampled_from([0, 16, 32, 48, 64, 256, 640]), st.floats(0, 0.3))
+@given(
+    st.integers(0, 999),
+    st.sampled_from([16, 32]),
+    st.sampled_from([0, 16, 32, 48, 64, 256, 640]),
+    st.floats(0, 0.3),
+)
 def test_every_selected_cell_is_packed_once_in_phase_and_with_no_overlap(seed, stride, margin, share):
     selected = np.random.default_rng(seed).random((50, 70)) < share**2
     crops = crops_for(selected, stride, margin)

@@ -1,8 +1,8 @@
 import cv2
 import numpy as np
+from support.scenes import boxes_of
 
 from msr_batch.detections.boxes import match
-from support.scenes import boxes_of
 
 
 def test_cfar_finds_most_ships_in_sar(run, data):
@@ -20,11 +20,10 @@ def test_cfar_finds_most_ships_in_sar(run, data):
 
 
 def test_every_odd_raster_runs(run, data):
-    def middle(rgb):
-        return [[0, 0, 256, 256, rgb.std(), 0]]
-
     for path in sorted((data / "rasters").iterdir()):
-        assert max(run(path, detector=middle).detections["score"].to_pylist()) > 1, path
+        bands = "1" if path.name == "cog_scale.tif" else None  # it has two, and says nothing of them
+        result = run(path, detector=lambda rgb: [[0, 0, 640, 640, 1, 0]], input_size=640, bands=bands)
+        assert result.report["detections"] and result.detections["geometry"].null_count == 0, path
 
 
 def test_packing_keeps_the_reference_detectors_answers(run, data):

@@ -4,19 +4,31 @@ import zipfile
 
 import numpy as np
 import pytest
+from support.scenes import (
+    DETECTORS,
+    SQUARES,
+    camouflage,
+    ground,
+    plant,
+    planted_scene,
+    same_boxes,
+    scatter,
+    share_found,
+    write,
+)
 
 import msr_batch
 from msr_batch.selection.profile import Profile
-from support.detectors import CAMOUFLAGE
-from support.scenes import DETECTORS, SQUARES, ground, plant, planted_scene, same_boxes, scatter, share_found, write
 
 SIDE = 5760  # 900 slices
 
 
-def cluttered(path, seed, count=700, colour=(250, 240, 230), decoy=(150, 255, 255)):
-    """As many decoys again, which MSR likes as much as the objects."""
-    boxes = scatter(SIDE, SIDE, 2 * count, seed=seed)
-    return write(path, plant(plant(ground(SIDE, SIDE, seed), boxes[count:], decoy), boxes[:count], colour)), boxes[:count]
+def cluttered(path, seed, decoys=700, colour=(250, 240, 230), decoy=(150, 255, 255)):
+    """700 objects, among decoys that MSR likes as much."""
+    count, boxes = 700, scatter(SIDE, SIDE, 700 + decoys, spacing=48, seed=seed)
+    return write(
+        path, plant(plant(ground(SIDE, SIDE, seed), boxes[count:], decoy), boxes[:count], colour)
+    ), boxes[:count]
 
 
 def notes(result):
@@ -67,16 +79,19 @@ def test_confidence_goes_on_until_the_lower_bound_meets_the_target(first, run):
 
 
 def test_a_profile_from_other_imagery_is_fitted_again(first, run, tmp_path):
-    scene, boxes = cluttered(tmp_path / "other.tif", seed=1, colour=(205, 0, 0), decoy=(200, 240, 230))
+    scene, boxes = cluttered(
+        tmp_path / "other.tif", seed=1, decoys=12_000, colour=(205, 0, 0), decoy=(200, 240, 230)
+    )
     result = run(scene, profile=first[2].out)
     assert share_found(result, boxes) >= 0.99
     assert "the profile's scorer ranked" in notes(result) and not result.report["exhaustive"]
 
 
 def test_a_class_that_the_scorer_cannot_see_is_noticed_and_found(run, tmp_path):
-    boxes = scatter(SIDE, SIDE, 2000, side=8, spacing=32)
+    hidden, plain = scatter(SIDE - 1024, SIDE, 100), scatter(1024, SIDE, 1900, side=8, spacing=32)
+    boxes = np.concatenate([hidden + np.array([1024, 0, 1024, 0]), plain])
     pixels = plant(ground(SIDE, SIDE), boxes[100:])
-    plant(pixels[..., 2], boxes[:100], CAMOUFLAGE)
+    camouflage(pixels, boxes[:100])
     result = run(write(tmp_path / "scene.tif", pixels), detector=f"{DETECTORS}:squares_and_camouflage")
     assert share_found(result, boxes) >= 0.99
     assert "the audit found" in notes(result)
@@ -85,7 +100,7 @@ def test_a_class_that_the_scorer_cannot_see_is_noticed_and_found(run, tmp_path):
 def test_each_class_has_its_own_recall(run, tmp_path):
     boxes = scatter(SIDE, SIDE, 1000)
     pixels = plant(ground(SIDE, SIDE), boxes[500:])
-    plant(pixels[..., 2], boxes[:500], CAMOUFLAGE)
+    camouflage(pixels, boxes[:500])
     scene, detector = write(tmp_path / "scene.tif", pixels), f"{DETECTORS}:squares_and_camouflage"
     classes = run(scene, detector=detector, scorer="msr", budget=0.08).report["classes"]
     assert [entry["label"] for entry in classes] == ["square", "camouflaged"]
@@ -106,17 +121,19 @@ def test_where_selection_cannot_pay_each_slice_is_run_just_once(run, tmp_path, s
     assert result.report["detector_share"] == 1 and "fitting" not in result.report["stage_seconds"]
 
 
-@pytest.mark.parametrize(("detector", "remedy"), [("loners", "the margin is"), ("few_at_a_time", "whole slices")])
+@pytest.mark.parametrize(("detector", "remedy"), [("loners", "the margin is"), ("fussy", "whole slices")])
 def test_a_detector_that_packing_disturbs_gets_wider_margins_or_none(run, tmp_path, detector, remedy):
     scene, _ = planted_scene(tmp_path / "scene.tif", SIDE, 500, spacing=160)
-    result, everything = (run(scene, detector=f"{DETECTORS}:{detector}", recall=recall) for recall in (0.99, 1))
+    result, everything = (
+        run(scene, detector=f"{DETECTORS}:{detector}", recall=recall) for recall in (0.99, 1)
+    )
     assert result.report["detections"] >= 0.99 * everything.report["detections"] > 400
     assert "packing disturbed the detector" in notes(result) and remedy in notes(result)
 
 
 def test_the_audit_notices_packing_losses_where_there_was_no_trial(run, tmp_path):
     scene, boxes = planted_scene(tmp_path / "scene.tif", SIDE, 500, spacing=160)
-    result = run(scene, detector=f"{DETECTORS}:loners", scorer="msr", margin=0)
+    result = run(scene, detector=f"{DETECTORS}:loners", scorer="msr", margin=16)
     assert same_boxes(result, boxes) and "packing hid" in notes(result)
 
 
@@ -131,7 +148,14 @@ def test_flags_override_a_profile_and_a_goal_replaces_its_goal(run, tmp_path):
     scene = write(tmp_path / "scene.tif", ground(300, 300))
     saved = run(scene, scorer="msr", budget=0.2, no_audit=True, min_score=0.3, window=32).out
     settings = run(scene, profile=saved, recall=0.9, window=48).report["settings"]
-    expected = {"scorer": "msr", "budget": None, "recall": 0.9, "no_audit": False, "min_score": 0.3, "window": 48}
+    expected = {
+        "scorer": "msr",
+        "budget": None,
+        "recall": 0.9,
+        "no_audit": False,
+        "min_score": 0.3,
+        "window": 48,
+    }
     assert {name: settings[name] for name in expected} == expected
     assert run(scene, profile=saved, no_audit=True).report["settings"]["budget"] == 0.2
 

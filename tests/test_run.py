@@ -5,8 +5,6 @@ import json
 import geopandas
 import numpy as np
 import pytest
-
-import msr_batch
 from support.models import write_yolo
 from support.scenes import (
     DETECTORS,
@@ -19,6 +17,8 @@ from support.scenes import (
     scatter,
     write,
 )
+
+import msr_batch
 
 EXHAUSTIVE = {"recall": 1}
 PACKED = {"scorer": "msr", "budget": 0.15, "no_audit": True}
@@ -57,7 +57,9 @@ def test_detections_are_the_same_for_any_number_of_workers(run, tmp_path):
         assert other.report["recall"] == two.report["recall"]
 
 
-@pytest.mark.parametrize("way", [{}, EXHAUSTIVE, PACKED, {"budget": 0.5}, {"scorer": "msr", "threshold": 1}], ids=str)
+@pytest.mark.parametrize(
+    "way", [{}, EXHAUSTIVE, PACKED, {"budget": 0.5}, {"scorer": "msr", "threshold": 1}], ids=str
+)
 @pytest.mark.parametrize("kind", ["one pixel", "tiny", "nodata", "empty"])
 def test_scenes_with_next_to_nothing_give_valid_results(run, tmp_path, way, kind):
     pixels = {"one pixel": ground(1, 1), "tiny": ground(19, 11), "nodata": np.zeros((900, 900, 3), np.uint8)}
@@ -69,7 +71,9 @@ def test_scenes_with_next_to_nothing_give_valid_results(run, tmp_path, way, kind
 
 
 def test_an_object_in_a_scene_smaller_than_a_window_is_found(run, tmp_path):
-    assert same_boxes(run(write(tmp_path / "tiny.tif", plant(ground(19, 11), [(3, 2, 9, 8)]))), [(3, 2, 9, 8)])
+    assert same_boxes(
+        run(write(tmp_path / "tiny.tif", plant(ground(19, 11), [(3, 2, 9, 8)]))), [(3, 2, 9, 8)]
+    )
 
 
 @BOTH_WAYS
@@ -117,7 +121,9 @@ def test_detections_land_on_the_map(run, tmp_path):
 @pytest.mark.parametrize(("batch", "batch_size"), [("batch", 1), ("batch", 4), (1, 3), (2, 1)])
 def test_an_onnx_model_gets_rgb_and_gives_its_class_names(run, tmp_path, batch, batch_size):
     red, blue = (480, 208, 496, 224), (32, 400, 48, 416)
-    scene = write(tmp_path / "scene.tif", plant(plant(ground(700, 500), [red], (255, 0, 0)), [blue], (0, 0, 204)))
+    scene = write(
+        tmp_path / "scene.tif", plant(plant(ground(700, 500), [red], (255, 0, 0)), [blue], (0, 0, 204))
+    )
     model = write_yolo(tmp_path / "model.onnx", batch=batch)
     result = run(scene, detector=model, min_score=0.6, batch_size=batch_size)
     assert same_boxes(result, [red, blue])
@@ -135,7 +141,9 @@ def test_a_function_sees_the_very_pixels(run, tmp_path):
     assert result.detections["score"].to_pylist() == [checksum(pixels)[0][4]]
 
 
-@pytest.mark.parametrize(("function", "message"), [("broken", "out of film"), ("five_columns", "six numbers")])
+@pytest.mark.parametrize(
+    ("function", "message"), [("broken", "out of film"), ("five_columns", "six numbers")]
+)
 def test_a_failing_detector_leaves_no_result(run, tmp_path, function, message):
     scene = write(tmp_path / "scene.tif", ground(300, 300))
     with pytest.raises(msr_batch.MsrBatchError, match=message):
@@ -150,7 +158,9 @@ def test_a_changed_scene_or_detector_is_not_answered_from_old_records(run, tmp_p
         assert same_boxes(run(scene, out=out, **PACKED), boxes)
     for label in (3, 4):
         code.write_text(f"def find(rgb):\n    return [[100, 100, 120, 120, 1, {label}]]\n")
-        assert set(run(scene, out=out, detector=f"{code}:find").detections["label"].to_pylist()) == {str(label)}
+        assert set(run(scene, out=out, detector=f"{code}:find").detections["label"].to_pylist()) == {
+            str(label)
+        }
 
 
 def test_files_that_it_did_not_write_are_left_alone(run, tmp_path):
@@ -165,7 +175,11 @@ def test_names_stay_text_in_the_page(run, tmp_path):
         return [[0, 0, 9, 9, 1, 0]]
 
     find.labels = ["<script>alert(1)</script>"]
-    run(write(tmp_path / "<img src=x>.tif", plant(ground(99, 99), scatter(99, 99, 1))), detector=find, out=tmp_path / "out")
+    run(
+        write(tmp_path / "<img src=x>.tif", plant(ground(99, 99), scatter(99, 99, 1))),
+        detector=find,
+        out=tmp_path / "out",
+    )
     page = (tmp_path / "out/report.html").read_text()
     assert "&lt;script&gt;alert(1)" in page and "&lt;img src=x&gt;" in page
     assert "<script>alert" not in page and "<img src=x" not in page

@@ -5,19 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from support.scenes import ground, plant, write
 
-from msr_batch.grid import Rect
+from msr_batch.grid import Octave, Rect
 from msr_batch.imagery.raster import Patch
 from msr_batch.imagery.reader import OctaveReader, Reader
 from msr_batch.imagery.scene import describe
-from msr_batch.grid import Octave
 from msr_batch.saliency.contrast import CONTRASTS
 from msr_batch.saliency.msr import saliency
 from msr_batch.selection.msr_scorer import MsrScorer, RandomScorer
 from msr_batch.selection.tuned import network
 from msr_batch.selection.tuned.scorer import Inputs, TunedScorer
 from msr_batch.selection.windows import window_means
-from support.scenes import ground, plant, write
 
 
 @dataclass
@@ -123,7 +122,10 @@ def test_nodata_has_no_score_and_its_edge_is_not_salient():
     cover = np.where(x + y > 500, 255, 0).astype(np.uint8)
     scores = InMemory(noise((640, 640), 180, 4) & cover, cover).scores()
     assert np.isnan(scores[:7, :7]).all()
-    assert np.nanmax(scores) < 1.5 * np.median(scores[12:, 12:])
+    along_edge = np.s_[:16, :16]
+    assert np.nanmax(scores[along_edge]) < 1.15 * np.median(scores[12:16, 12:16])
+    unmasked = InMemory(noise((640, 640), 180, 4) & cover).scores()
+    assert unmasked[along_edge].max() > 1.5 * np.nanmax(scores[along_edge])
 
 
 @given(st.integers(1, 8), st.integers(0, 5), st.integers(0, 99))

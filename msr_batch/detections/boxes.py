@@ -32,7 +32,7 @@ def room(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
 
 
 def holds(boxes: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return ((boxes[..., :2] <= points) & (points < boxes[..., 2:])).all(axis=-1)
+    return np.all((boxes[..., :2] <= points) & (points < boxes[..., 2:]), axis=-1)
 
 
 def snap_outward(boxes: np.ndarray, step: int) -> np.ndarray:
@@ -66,7 +66,7 @@ def touching_pairs(
     start, stop = (np.searchsorted(b_cell[order], a_cell, end) for end in ("left", "right"))
     left, place = _runs(stop - start)
     right = order[start[left] + place]
-    # A pair counts in the first cell that it shares: the first column of one of them, and the first row of one.
+    # A pair counts in the first cell that it shares, which is in the first column of one and row of one.
     first_shared = a_later[left] & b_later[right] == 0
     i, j = a_box[left[first_shared]], b_box[right[first_shared]]
     for axis in (0, 1):

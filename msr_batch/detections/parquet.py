@@ -26,7 +26,11 @@ def to_geoparquet(detections: np.ndarray, scenes: Sequence[Scene], labels: Mappi
         "crs": crs.to_dict(projjson=True) if crs else None,  # left out, it would mean longitude and latitude
     }
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
-    fields = {"source": pa.string(), "label": pa.string(), **dict.fromkeys(("score", *_CORNERS), pa.float64())}
+    fields = {
+        "source": pa.string(),
+        "label": pa.string(),
+        **dict.fromkeys(("score", *_CORNERS), pa.float64()),
+    }
     metadata = {"geo": json.dumps(geo), "msr_batch": json.dumps({"version": FORMAT_VERSION})}
     schema = pa.schema({**fields, "geometry": pa.binary()}, metadata)
 

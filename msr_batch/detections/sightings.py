@@ -24,7 +24,7 @@ def cut_sides(box: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 
 def is_cut(sightings: np.ndarray) -> np.ndarray:
-    return cut_sides(sightings["box"], sightings["seen"]).any(axis=1)
+    return np.any(cut_sides(sightings["box"], sightings["seen"]), axis=1)
 
 
 def mostly_inside(piece: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -25,7 +25,9 @@ def find_detector(spec: str | Callable[..., Any], size: int | None, merge_iou: f
         from msr_batch.detectors.onnx import OnnxDetector  # only its users wait for onnxruntime
 
         model = _read(spec)
-        return Recipe(name, digest(model, size, merge_iou), partial(OnnxDetector, name, model, size, merge_iou))
+        return Recipe(
+            name, digest(model, size, merge_iou), partial(OnnxDetector, name, model, size, merge_iou)
+        )
     module, _, attribute = spec.rpartition(":")
     if module.lower().endswith(".py"):
         return function.from_file(storage.absolute(module), _read(module), attribute, size_xy)

@@ -31,7 +31,9 @@ class OnnxDetector:
         self._input, *others = self._session.get_inputs()
         shape = [side if isinstance(side, int) else None for side in self._input.shape]
         if others or len(shape) != 4 or shape[1] not in (3, None) or self._input.type not in _INPUT_TYPES:
-            raise ValueError(f"it must take one float input (batch, 3, height, width), not {self._input.shape}")
+            raise ValueError(
+                f"it must take one float input (batch, 3, height, width), not {self._input.shape}"
+            )
         self._fixed_batch, _, height, width = shape
         trained = (size, size) if size else ast.literal_eval(metadata.get("imgsz", "0")) or DEFAULT_SIZE
         trained_height, trained_width = np.broadcast_to(trained, 2).tolist()
@@ -45,7 +47,9 @@ class OnnxDetector:
             shape = self._infer(np.zeros((1, *self.size_xy[::-1], 3), np.uint8)).shape
         raw = len(shape) == 3 and 4 < shape[1] < shape[2] and metadata.get("task", "detect") == "detect"
         if not raw or (self.labels and shape[1] != 4 + len(self.labels)):
-            raise ValueError(f"its output {list(shape)} is not YOLOv8's raw layout, (batch, 4 + classes, anchors)")
+            raise ValueError(
+                f"its output {list(shape)} is not YOLOv8's raw layout, (batch, 4 + classes, anchors)"
+            )
 
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         step = self._fixed_batch or len(canvases)
@@ -75,4 +79,7 @@ class OnnxDetector:
 
 def _labels(metadata: dict[str, str]) -> dict[int, str]:
     names = ast.literal_eval(metadata.get("names", "{}"))
-    return {int(number): str(name) for number, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+    return {
+        int(number): str(name)
+        for number, name in (names.items() if isinstance(names, dict) else enumerate(names))
+    }

@@ -11,9 +11,12 @@ DEFAULT_SIZE = 640
 
 class Detector(Protocol):
     size_xy: tuple[int, int]  # of its input
-    labels: Mapping[int, str]  # a class that is not here is labelled by its number
     min_score: float  # the usual threshold for this kind of detector
     max_score: float
+
+    @property
+    def labels(self) -> Mapping[int, str]:
+        """A class that is not here is labelled by its number."""
 
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         """From RGB uint8 (n, y, x, 3): for each canvas, rows of x_min, y_min, x_max, y_max, score, class."""

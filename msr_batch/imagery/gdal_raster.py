@@ -14,7 +14,16 @@ from rasterio.windows import Window
 
 from msr_batch import storage
 from msr_batch.grid import Rect
-from msr_batch.imagery.raster import LARGEST_TILE, Access, Georeference, Header, Patch, cover_of, mask_values
+from msr_batch.imagery.raster import (
+    LARGEST_TILE,
+    Access,
+    Georeference,
+    Header,
+    Patch,
+    cover_of,
+    interleave,
+    mask_values,
+)
 
 
 class GdalRaster:
@@ -46,7 +55,7 @@ class GdalRaster:
         if self._palette is not None:
             dtype, names = "uint8", ("red", "green", "blue")
         elif dtype.startswith("complex"):
-            dtype = "float32"
+            dtype = "float64" if dtype == "complex128" else "float32"
         self.header = Header(
             width=dataset.width,
             height=dataset.height,
@@ -87,10 +96,10 @@ class GdalRaster:
             return mask_values(rgba[..., bands], None, opaque if cover is None else cover & opaque)
 
         indexes = [self._indexes[band] for band in bands]
-        is_complex = dataset.dtypes[0].startswith("complex")
-        pixels = np.empty((window.height, window.width, len(indexes)), "c8" if is_complex else self.header.dtype)
-        dataset.read(indexes, window=window, out=pixels.transpose(2, 0, 1))
-        return mask_values(np.abs(pixels) if is_complex else pixels, dataset.nodata, cover)
+        planes = dataset.read(indexes, window=window)
+        return mask_values(
+            interleave(np.abs(planes) if planes.dtype.kind == "c" else planes), dataset.nodata, cover
+        )
 
     def close(self) -> None:
         for dataset in self._datasets.values():

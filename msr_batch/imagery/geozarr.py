@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import zarr
+from numcodecs import Blosc
 from rasterio import Affine
-from zarr.codecs import BloscCodec
 
 from msr_batch.grid import Rect
 from msr_batch.imagery.raster import Georeference
@@ -41,8 +41,14 @@ class GridGroup:
             a, b, c, d, e, f = georeference.transform
             crs_wkt, transform = georeference.crs_wkt, Affine(a * cell, b * cell, c, d * cell, e * cell, f)
         self._shape = bounds.height, bounds.width
-        self.placement: dict[str, Any] = {"spatial:shape": self._shape, "spatial:transform": tuple(transform)[:6]}
-        attributes = self.placement | {"spatial:dimensions": ["y", "x"], "zarr_conventions": conventions("spatial")}
+        self.placement: dict[str, Any] = {
+            "spatial:shape": self._shape,
+            "spatial:transform": tuple(transform)[:6],
+        }
+        attributes = self.placement | {
+            "spatial:dimensions": ["y", "x"],
+            "zarr_conventions": conventions("spatial"),
+        }
         self._array_attributes: dict[str, Any] = {}
         if crs_wkt:
             attributes |= {"proj:wkt2": crs_wkt, "zarr_conventions": conventions("spatial", "proj")}
@@ -51,7 +57,7 @@ class GridGroup:
         self._group = parent.create_group(name, attributes=attributes, overwrite=True)
         if crs_wkt:
             mapping = {"crs_wkt": crs_wkt, "GeoTransform": " ".join(map(repr, transform.to_gdal()))}
-            self._group.create_array("spatial_ref", shape=(), dtype="int32", attributes=mapping)
+            self._create("spatial_ref", (), mapping, shape=(), dtype="int32")
         # A rotated grid has no coordinate for each axis.
         if transform.b == transform.d == 0:
             self._add_coordinate("x", transform.c + transform.a * (np.arange(bounds.width) + 0.5))
@@ -59,18 +65,20 @@ class GridGroup:
 
     def add(self, name: str, dtype: str, chunk: int, bands: int | None = None) -> None:
         leading = () if bands is None else (bands,)
-        self._group.create_array(
-            name,
-            shape=(*leading, *self._shape),
-            dtype=dtype,
-            chunks=(*leading, chunk, chunk),  # no shards: GDAL reads them only from 3.13
-            compressors=BloscCodec(cname="lz4", clevel=1),
-            fill_value=np.nan if dtype.startswith("float") else 0,
-            dimension_names=("band", "y", "x")[-2 - len(leading) :],
-            attributes=self._array_attributes,
+        axes, chunks = ("band", "y", "x")[-2 - len(leading) :], (*leading, chunk, chunk)
+        self._create(
+            name, axes, self._array_attributes, shape=(*leading, *self._shape), dtype=dtype, chunks=chunks
         )
 
     def _add_coordinate(self, axis: str, centres: np.ndarray) -> None:
-        self._group.create_array(
-            axis, data=centres, dimension_names=[axis], fill_value=np.nan, attributes={"axis": axis.upper()}
+        self._create(axis, (axis,), {"axis": axis.upper()}, shape=centres.shape, dtype="float64")[:] = centres
+
+    def _create(self, name: str, axes: tuple[str, ...], attributes: dict[str, Any], **layout: Any) -> Any:
+        return self._group.create_array(
+            name,
+            compressors=Blosc("lz4", 1),
+            # xarray would take a fill value of 0 for nodata.
+            fill_value=np.nan if layout["dtype"].startswith("float") else None,
+            attributes=attributes | {"_ARRAY_DIMENSIONS": list(axes)},
+            **layout,
         )

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from msr_batch.grid import Rect
 from msr_batch.imagery.geozarr import GridGroup, conventions
-from msr_batch.imagery.raster import Header, Patch
+from msr_batch.imagery.raster import Header, Patch, interleave
 
 ATTRIBUTE = "msr_batch_pyramid"
 FORMAT_VERSION = 1
@@ -66,7 +66,7 @@ class Pyramid:
 
     def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
         planes = self._array(level, "data")[:, *rect.yx]
-        pixels = np.stack([planes[band] for band in bands], axis=2)
+        pixels = interleave([planes[band] for band in bands])
         cover = self._array(level, "cover")[rect.yx] if self.header.masked else None
         return Patch(pixels, None if cover is None or cover.min() == 255 else cover)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
+import cv2
 import numpy as np
 
 from msr_batch.grid import Rect
-
 
 # What must be decoded to read a window: the tiles under it, its whole rows, or all rows before it too.
 Access = Literal["tiles", "rows", "stream"]
@@ -51,6 +51,15 @@ class Raster(Protocol):
         """Bands count from 0, and `rect` lies inside the level."""
 
     def close(self) -> None: ...
+
+
+def interleave(planes: Any) -> np.ndarray:
+    """From (band, y, x) to (y, x, band). OpenCV does the usual case several times as fast."""
+    return (
+        cv2.merge(list(planes))
+        if len(planes) == 3 and planes[0].dtype == np.uint8
+        else np.stack(planes, axis=2)
+    )
 
 
 def cover_of(valid: np.ndarray) -> np.ndarray:

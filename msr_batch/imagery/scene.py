@@ -48,7 +48,9 @@ def describe(source: str, bands: Sequence[int] | None = None, *, rendered: bool 
         with closing(open_raster(location, is_zarr)) as raster:
             header = raster.header
             if not 0 < min(header.width, header.height) <= max(header.width, header.height) <= LARGEST_SIDE:
-                raise ValueError(f"it is {header.width} x {header.height} px, and a side may be 1 to {LARGEST_SIDE}")
+                raise ValueError(
+                    f"it is {header.width} x {header.height} px, and a side may be 1 to {LARGEST_SIDE}"
+                )
             chosen = choose_bands(header, bands) if rendered else (0,)
             view = View(chosen, measure_stretch(raster, chosen) if rendered else None)
             if not is_zarr:

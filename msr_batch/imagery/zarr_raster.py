@@ -23,7 +23,9 @@ def open_zarr(location: str) -> "ArrayRaster | pyramid.Pyramid":
         parent = location.rpartition("/")[0]
         in_group = ".zarr/" in location.lower()
         options = storage.storage_options(parent)
-        return ArrayRaster(node, zarr.open_group(parent, mode="r", storage_options=options) if in_group else None)
+        return ArrayRaster(
+            node, zarr.open_group(parent, mode="r", storage_options=options) if in_group else None
+        )
     if pyramid.ATTRIBUTE in node.attrs:
         return pyramid.open_finished(node)
     images = {name: array for name, array in node.arrays() if array.ndim >= 2}
@@ -38,7 +40,9 @@ class ArrayRaster:
 
     def __init__(self, array: zarr.Array, group: zarr.Group | None) -> None:
         if array.ndim not in (2, 3) or array.dtype.kind not in "uif":
-            raise ValueError(f"it must hold real numbers on 2 or 3 axes, not {array.dtype} of shape {array.shape}")
+            raise ValueError(
+                f"it must hold real numbers on 2 or 3 axes, not {array.dtype} of shape {array.shape}"
+            )
         self._array = array
         names = _dimension_names(array)
         self._axes = y_axis, x_axis, *band_axis = _axes(array.shape, names)
@@ -72,7 +76,9 @@ def _dimension_names(array: zarr.Array) -> list[str]:
 
 def _axes(shape: tuple[int, ...], names: list[str]) -> tuple[int, ...]:
     """The y axis, the x axis and, if there is one, the band axis."""
-    named = [axis for known in (_Y_NAMES, _X_NAMES) for axis, name in enumerate(names) if name.lower() in known]
+    named = [
+        axis for known in (_Y_NAMES, _X_NAMES) for axis, name in enumerate(names) if name.lower() in known
+    ]
     if len(named) == 2:
         return (*named, *(axis for axis in range(len(shape)) if axis not in named))
     if len(shape) == 2:
@@ -86,7 +92,9 @@ def _nodata(array: zarr.Array) -> float | None:
     return float(value) if isinstance(value, int | float) else None
 
 
-def _georeference(array: zarr.Array, group: zarr.Group | None, x_name: str, y_name: str) -> Georeference | None:
+def _georeference(
+    array: zarr.Array, group: zarr.Group | None, x_name: str, y_name: str
+) -> Georeference | None:
     """From the GeoZarr attributes, or from CF coordinates as xarray and GDAL write them."""
     attributes: dict[str, Any] = {**(group.attrs if group is not None else {}), **array.attrs}
     transform = attributes.get("spatial:transform")

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import signal
 import sys
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -67,26 +69,37 @@ def connect(settings: JobSettings, client: Client | None, most_workers: int) -> 
             yield remote
     else:
         fitting = max(min(CPU_COUNT, MEMORY_LIMIT // _WORKER_MEMORY, most_workers), 1)
-        with _local_cluster(settings.workers or fitting) as cluster, Client(cluster, set_as_default=False) as local:
+        with (
+            _local_cluster(settings.workers or fitting) as cluster,
+            Client(cluster, set_as_default=False) as local,
+        ):
             yield local
 
 
 @contextmanager
 def _local_cluster(workers: int) -> Iterator[LocalCluster]:
-    with (
-        dask.config.set(_LOCAL_CONFIG),
-        _caller_undisturbed(),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            memory_limit=0,  # tasks hold no results that Dask could spill, so pausing would only hang
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",  # the default listens on every interface
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-    ):
-        yield cluster
+    with dask.config.set(_LOCAL_CONFIG), _caller_undisturbed():
+        with _deaf_to_ctrl_c():
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=0,  # tasks hold no results that Dask could spill, so pausing would only hang
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",  # the default listens on every interface
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+        with cluster:
+            yield cluster
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Workers that start meanwhile stay deaf, so they are stopped in order and print no tracebacks."""
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            restore.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        yield
 
 
 @contextmanager
@@ -94,7 +107,9 @@ def _caller_undisturbed() -> Iterator[None]:
     """Keep workers from running the user's script again, and take back the variables that Dask sets."""
     main = sys.modules["__main__"]
     spec = getattr(main, "__spec__", None)
-    variables = {name: os.environ.get(name) for name in dask.config.get("distributed.nanny.pre-spawn-environ")}
+    variables = {
+        name: os.environ.get(name) for name in dask.config.get("distributed.nanny.pre-spawn-environ")
+    }
     main.__spec__ = ModuleSpec("__main__", None)  # multiprocessing does not import a module of this name
     try:
         yield

@@ -31,7 +31,9 @@ def detect(workspace: Workspace, canvases: list[np.ndarray], min_score: float, b
             for number, crop in enumerate(placed[span], span.start):
                 place = np.concatenate([crop["at"], crop["at"] + crop["rect"][2:] - crop["rect"][:2]])
                 if len(near := rows[boxes.area(boxes.intersection(rows[:, :4], place)) > 0]):
-                    sightings.append(map_back(near, crop, number, octaves[crop["octave"]], patches[number].cover))
+                    sightings.append(
+                        map_back(near, crop, number, octaves[crop["octave"]], patches[number].cover)
+                    )
     return {"sightings": np.concatenate(sightings)}
 
 

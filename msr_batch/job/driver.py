@@ -36,7 +36,9 @@ def run_job(request: Request, client: "Client | None") -> Result:
     # The report goes first and comes back last, so that one never stands beside another run's detections.
     storage.remove(f"{job.out}/report.json")
     storage.write_bytes(f"{job.out}/detections.parquet", detections)
-    storage.write_bytes(f"{job.out}/profile", Profile(settings=settings.reusable(), fitted=outcome.fitted).to_bytes())
+    storage.write_bytes(
+        f"{job.out}/profile", Profile(settings=settings.reusable(), fitted=outcome.fitted).to_bytes()
+    )
     storage.write_bytes(f"{job.out}/report.html", to_html(result.report).encode())
     storage.write_bytes(f"{job.out}/report.json", result.to_json().encode())
     return result

@@ -8,12 +8,12 @@ from msr_batch.job.scoring import Scored
 from msr_batch.job.search import NO_CROPS, Search
 from msr_batch.job.slices import Slices
 from msr_batch.selection.control import WORTH_PACKING, Audit
-from msr_batch.selection.crops import Cropping
+from msr_batch.selection.crops import Cropping, in_reading_order
 from msr_batch.selection.findings import Findings, compare
 
 
 class JobGround:
-    """The audit's slices are kept out of the search, which may run them again packed. That measures packing."""
+    """The audit's slices are kept out of the search, which runs them again packed: that measures packing."""
 
     scored: Scored
     cropping: Cropping
@@ -47,27 +47,39 @@ class JobGround:
     def run(self, stage: str, crops: np.ndarray) -> None:
         """Second looks that are due go along, so that they need no round of their own."""
         due = self.findings.second_looks(self.cropping.phase, self._follow_hints)
-        self.done = np.union1d(self.done, self.search.run(stage, np.concatenate([crops, due])))
+        self.done = np.union1d(
+            self.done, self.search.run(stage, in_reading_order(np.concatenate([crops, due])))
+        )
 
     def run_whole(self, stage: str, chosen: np.ndarray) -> None:
         self.done = np.union1d(self.done, self.search.run(stage, self.slices.crops[chosen]))
         self.order = self.order[~np.isin(self.order, chosen)]
 
-    def plan(self, share: float, sure: bool = False) -> np.ndarray:
-        cropping = self.cropping.sure if sure else self.cropping
-        return self.search.plan(self.scored, self.scored.ranking.threshold(share), cropping, self.done)
+    def plan(self, share: float, sure: float = 0) -> np.ndarray:
+        """Crops for the best `share` of all windows, with a wider margin for the best `sure` of them."""
+        crops, threshold = self.search.crops[:0], self.scored.ranking.threshold
+        for part, cropping in ((sure, self.cropping.sure), (share * (share > sure), self.cropping)):
+            if part:
+                earlier = np.concatenate([self.search.crops[self.done], crops])
+                crops = np.concatenate(
+                    [crops, self.search.plan(self.scored, threshold(part), cropping, earlier)]
+                )
+        return crops
 
-    def widen(self, share: float, sure: bool = False) -> None:
+    def widen(self, share: float, sure: float = 0) -> None:
         self.run("detecting", self.plan(share, sure))
-        if not sure:  # so that what this step finds is counted for it
-            self.run("second looks", self.search.crops[:0])
+        self.run("second looks", self.search.crops[:0])  # so that what this step finds is counted for it
 
     def pays(self, share: float) -> bool:
-        return self.search.cost(self.plan(share)) < WORTH_PACKING * (len(self.slices) - self.search.slices_run)
+        return self.search.cost(self.plan(share)) < WORTH_PACKING * (
+            len(self.slices) - self.search.slices_run
+        )
 
     def draw(self, size: int) -> None:
         """Run the audit's slices, without yet looking at what they hold."""
-        self._audited = np.union1d(self._audited, self.search.run("audit", self.slices.crops[self.order[:size]]))
+        self._audited = np.union1d(
+            self._audited, self.search.run("audit", self.slices.crops[self.order[:size]])
+        )
 
     def audit(self, size: int) -> Audit:
         self.draw(size)
@@ -78,7 +90,10 @@ class JobGround:
         matched, kept = compare(both, alone)
         found, missed = both.detections[places >= 0], ~matched[places >= 0]
         searched = alone.searched(*both.in_octave(found))
-        lost, gained = missed & searched, int(np.count_nonzero(~kept & (place[self.slices.holding(alone)] >= 0)))
+        lost, gained = (
+            missed & searched,
+            int(np.count_nonzero(~kept & (place[self.slices.holding(alone)] >= 0))),
+        )
         self.packing = {"checked": int(searched.sum()), "lost": int(lost.sum()), "gained": gained}
         flicker = np.flatnonzero(lost & (found["score"] < both.rules.flickers_below))
         # Boxes at the threshold come and go. They are a loss only if clearly more go than come.
@@ -95,7 +110,9 @@ class JobGround:
         alone = self.settle()
         if np.isin(self._audited, self.done).all():
             return alone
-        both = self.search.settle(self.search.findings(self.done, self._audited), self.cropping.phase, follow_hints=False)
+        both = self.search.settle(
+            self.search.findings(self.done, self._audited), self.cropping.phase, follow_hints=False
+        )
         self._audited = np.setdiff1d(both.numbers, self.done)
         return both
 

@@ -44,7 +44,9 @@ def prepare_maps(workspace: Workspace, scene: int, octaves: list[int], scorer: S
     copy, georeference = job.copies[scene], job.scenes[scene].header.georeference
     assert copy is not None
     group = group_of(copy, scorer).open()
-    scales = {"scores": 1 / scorer.stride} | ({"saliency": scorer.beta} if isinstance(scorer, MsrScorer) else {})
+    scales = {"scores": 1 / scorer.stride} | (
+        {"saliency": scorer.beta} if isinstance(scorer, MsrScorer) else {}
+    )
     identities = []
     for octave in (job.octaves[number] for number in octaves):
         key = f"identity at {octave.scale:g}"

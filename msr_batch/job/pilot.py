@@ -8,7 +8,7 @@ from msr_batch.detections import boxes
 from msr_batch.detections.sightings import is_cut
 from msr_batch.job.ground import JobGround
 from msr_batch.selection.control import TOO_FEW, Goal, ScanEverything
-from msr_batch.selection.crops import HALF_PHASE, Cropping, Look, combine, make_crops
+from msr_batch.selection.crops import HALF_PHASE, Cropping, Look, crops_around
 from msr_batch.selection.findings import Findings, compare
 
 _FIRST_WAVE = 32
@@ -52,9 +52,9 @@ def object_sizes(findings: Findings) -> np.ndarray:
 
 def first_cropping(findings: Findings) -> Cropping:
     """A glance need show only most of a typical object, since one that is cut gets a second look."""
-    typical, large = np.quantile(object_sizes(findings), [0.5, 0.7]) / HALF_PHASE
-    margin = max(int(typical / 2.5 + 0.25), 1)
-    return Cropping(margin * HALF_PHASE, max(round(large / 2), margin + 1) * HALF_PHASE, HALF_PHASE)
+    size = float(np.median(object_sizes(findings))) / HALF_PHASE
+    margin = max(int(size / 2.5 + 0.25), 1)
+    return Cropping(margin * HALF_PHASE, max(round(size / 2 + 1), margin + 1) * HALF_PHASE, HALF_PHASE)
 
 
 def try_croppings(ground: JobGround, stride: int, rng: np.random.Generator) -> tuple[Cropping, list[str]]:
@@ -62,7 +62,9 @@ def try_croppings(ground: JobGround, stride: int, rng: np.random.Generator) -> t
     pilot, search = ground.findings, ground.search
     first = cropping = first_cropping(pilot)
     side, whole = min(search.rules.grid.size_xy), rng.permutation(np.flatnonzero(~is_cut(pilot.detections)))
-    count = np.clip(_TRIAL_CANVASES * (side / (stride + 2 * first.margin)) ** 2, _ENOUGH_OBJECTS / 2, _TRIAL_OBJECTS)
+    count = np.clip(
+        _TRIAL_CANVASES * (side / (stride + 2 * first.margin)) ** 2, _ENOUGH_OBJECTS / 2, _TRIAL_OBJECTS
+    )
     tried = np.isin(np.arange(len(pilot.detections)), whole[: int(count)])
     while stride + 2 * cropping.margin <= 0.7 * side:
         packed = search.findings(search.run("pilot", _crops_of(pilot, tried, stride, cropping)))
@@ -70,7 +72,9 @@ def try_croppings(ground: JobGround, stride: int, rng: np.random.Generator) -> t
         matched, kept = compare(pilot, packed)
         gained = ~kept & pilot.searched(*packed.in_octave(packed.detections))
         if max((tried & ~matched).sum(), gained.sum()) <= _TRIAL_CHANGES * tried.sum() + 1:
-            note = f"packing disturbed the detector, so the margin is {cropping.margin} px rather than {first.margin}"
+            note = (
+                f"packing disturbed the detector, so the margin is {cropping.margin} px, not {first.margin}"
+            )
             return cropping, [note] * (cropping != first)
         margin = 2 * cropping.margin
         cropping = Cropping(margin, max(margin, first.sure_margin))
@@ -82,6 +86,6 @@ def _crops_of(findings: Findings, chosen: np.ndarray, stride: int, cropping: Cro
     """The crops that a flawless scorer would ask for: of the cells at the middle of each object."""
     octave, box = findings.in_octave(findings.detections[chosen])
     middles = 0.85 * np.tile(boxes.centres(box), 2) + 0.15 * box
-    rects, went = combine(cropping.around(boxes.snap_outward(middles, stride)), findings.rules.grid.size_xy, octave)
-    octave = octave[np.unique(went, return_index=True)[1]]
-    return make_crops(octave, rects, rects - cropping.margin * boxes.OUTWARD, Look.GLANCE)
+    rects = cropping.around(boxes.snap_outward(middles, stride))
+    rects = rects.clip(max=np.tile(rects[:, :2] + findings.rules.grid.size_xy, 2))
+    return crops_around(octave, rects, cropping.margin, findings.rules.grid, Look.GLANCE)

@@ -33,7 +33,13 @@ def plan(
 
 
 def look_up(
-    workspace: Workspace, record: str, tiles: Batch, grid: SliceGrid, stride: int, octave: np.ndarray, points: np.ndarray
+    workspace: Workspace,
+    record: str,
+    tiles: Batch,
+    grid: SliceGrid,
+    stride: int,
+    octave: np.ndarray,
+    points: np.ndarray,
 ) -> Record:
     """The score of the cell under each point; NaN where these tiles do not hold it."""
     scores, found = workspace.records.load(record), np.full(len(points), np.nan)
@@ -46,7 +52,14 @@ def look_up(
 
 
 def sample_windows(
-    workspace: Workspace, record: str, tiles: Batch, grid: SliceGrid, stride: int, span: tuple[float, float], rate: float, seed: int
+    workspace: Workspace,
+    record: str,
+    tiles: Batch,
+    grid: SliceGrid,
+    stride: int,
+    span: tuple[float, float],
+    rate: float,
+    seed: int,
 ) -> Record:
     """A crop around each of a random share of the cells whose score lies in the span."""
     scores, crops = workspace.records.load(record), [np.empty(0, CROP)]

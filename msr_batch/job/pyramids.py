@@ -39,7 +39,9 @@ def build_pyramids(runner: "Runner", job: Job) -> dict[int, str]:
     for scene, copy in copies.items():
         header, depends_on = job.scenes[scene].header, digest(identities[scene], scene)
         if 0 in copy.levels:
-            ingesting += [Task(ingest, (scene, part), depends_on, part.area) for part in _parts(header, job.tile_size)]
+            ingesting += [
+                Task(ingest, (scene, part), depends_on, part.area) for part in _parts(header, job.tile_size)
+            ]
         if max(copy.levels) > 0:
             tiles = header.bounds().split(job.tile_size, job.tile_size)
             reducing += [Task(reduce, (scene, tile), depends_on, tile.area) for tile in tiles]

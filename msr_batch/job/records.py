@@ -24,7 +24,9 @@ class Records:
             files = storage.filesystem(marker)
             if files.exists(marker):
                 if json.loads(files.cat_file(marker))["version"] > FORMAT_VERSION:
-                    raise OutputError(f"a newer msr-batch wrote {self.folder}; upgrade, or choose another --out")
+                    raise OutputError(
+                        f"a newer msr-batch wrote {self.folder}; upgrade, or choose another --out"
+                    )
             elif foreign := [path for path in outputs if files.exists(path)]:
                 raise OutputError(f"{foreign[0]} exists and msr-batch did not write it; choose another --out")
             storage.write_bytes(marker, json.dumps({"version": FORMAT_VERSION}).encode())

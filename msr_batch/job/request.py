@@ -52,8 +52,12 @@ def read_request(sources: Any, values: dict[str, Any], has_client: bool) -> Requ
     detector = recipe.load()
     min_score = detector.min_score if settings.min_score is None else settings.min_score
     if min_score > detector.max_score:
-        raise SettingsError(f"--min-score {min_score:g}: this detector's scores run from 0 to {detector.max_score:g}")
-    rules = Rules(_grid(detector.size_xy, settings.overlap), min_score, settings.merge_iou, settings.class_blind)
+        raise SettingsError(
+            f"--min-score {min_score:g}: this detector's scores run from 0 to {detector.max_score:g}"
+        )
+    rules = Rules(
+        _grid(detector.size_xy, settings.overlap), min_score, settings.merge_iou, settings.class_blind
+    )
 
     out = storage.absolute(settings.out)
     Records(out).claim([f"{out}/{name}" for name in OUTPUTS])
@@ -65,13 +69,19 @@ def read_request(sources: Any, values: dict[str, Any], has_client: bool) -> Requ
 def _grid(size_xy: tuple[int, int], overlap: int | None) -> SliceGrid:
     side = min(size_xy)
     if overlap is not None and overlap > side - PHASE:
-        raise SettingsError(f"--overlap {overlap}: with an input of {side} px it can be at most {side - PHASE}")
+        raise SettingsError(
+            f"--overlap {overlap}: with an input of {side} px it can be at most {side - PHASE}"
+        )
     return SliceGrid(size_xy, side // 5 if overlap is None else overlap)
 
 
 def _octaves(scenes: Sequence[Scene], settings: Settings) -> tuple[Octave, ...]:
     scales = [settings.octave_step**step for step in range(settings.octaves)]
-    every = (Octave(number, scale, scene.header.bounds()) for number, scene in enumerate(scenes) for scale in scales)
+    every = (
+        Octave(number, scale, scene.header.bounds())
+        for number, scene in enumerate(scenes)
+        for scale in scales
+    )
     return tuple(octave for octave in every if octave.scale == 1 or octave.extent_xy.min() >= PHASE)
 
 
@@ -81,4 +91,6 @@ def _copy(scene: Scene, out: str, settings: Settings, scenes: int) -> Copy | Non
         return None
     levels = levels_from(0 if needs_ingest(scene.header) else max(level_for(settings.beta), 1), scene.header)
     stem = re.sub(r"[^\w-]+", "_", PurePosixPath(scene.name).stem)[:40].strip("_")
-    return Copy(f"{out}/scenes.zarr", f"{stem}-{digest(scene.fingerprint, levels, settings.tile_size)[:8]}", levels)
+    return Copy(
+        f"{out}/scenes.zarr", f"{stem}-{digest(scene.fingerprint, levels, settings.tile_size)[:8]}", levels
+    )

@@ -68,7 +68,9 @@ class Runner:
             yield progress
         self.seconds[stage] += time.perf_counter() - started
 
-    def _finished(self, stage: str, waiting: Iterator[tuple[int, Task]], progress: tqdm) -> Iterator[tuple[int, Record]]:
+    def _finished(
+        self, stage: str, waiting: Iterator[tuple[int, Task]], progress: tqdm
+    ) -> Iterator[tuple[int, Record]]:
         flying: dict[Future, tuple[int, float]] = {}
         arrivals: Any = as_completed(loop=self._client.loop)
         unreadable: SourceError | None = None
@@ -103,13 +105,17 @@ class Runner:
         return max(2 * self._threads, 2)
 
     def _submit(self, task: Task) -> Future:
-        return self._client.submit(_Call(self._plugin, task), key=f"{task.function.__name__}-{uuid.uuid4().hex}")
+        return self._client.submit(
+            _Call(self._plugin, task), key=f"{task.function.__name__}-{uuid.uuid4().hex}"
+        )
 
     def _record(self, stage: str, future: Future) -> Record:
         try:
             record = future.result()
         except KilledWorker:
             raise MsrBatchError(f"workers keep dying during {stage}; is memory short?") from None
+        if isinstance(record, MsrBatchError):
+            raise record
         self.work[stage] += float(record["seconds"])
         return record
 
@@ -120,9 +126,12 @@ class _Call:
     def __init__(self, plugin: str, task: Task) -> None:
         self._plugin, self._task = plugin, task
 
-    def __call__(self) -> Record:
+    def __call__(self) -> Record | MsrBatchError:
         plugin: Any = get_worker().plugins[self._plugin]
-        return self._task.run(plugin.workspace)
+        try:
+            return self._task.run(plugin.workspace)
+        except MsrBatchError as error:
+            return type(error)(str(error))  # raised, Dask would log it, and its cause may not pickle
 
 
 @contextmanager

@@ -27,7 +27,7 @@ Batch = list[Tile]
 
 @dataclass(frozen=True)
 class Scored:
-    """One scorer's view of the job. The scores themselves stay in the `records`, one for each batch of tiles."""
+    """One scorer's view of the job. The scores stay in the `records`, one for each batch of tiles."""
 
     scorer: Scorer
     batches: list[Batch]
@@ -37,7 +37,9 @@ class Scored:
     peaks: np.ndarray  # the best score in each
 
     @classmethod
-    def of(cls, scorer: Scorer, batches: list[Batch], tasks: Sequence[Task], records: Sequence[Record]) -> "Scored":
+    def of(
+        cls, scorer: Scorer, batches: list[Batch], tasks: Sequence[Task], records: Sequence[Record]
+    ) -> "Scored":
         slices, peaks = (np.concatenate([record[name] for record in records]) for name in ("slices", "peaks"))
         ranking = Ranking.of(record["histogram"] for record in records)
         return cls(scorer, batches, [task.key for task in tasks], ranking, slices, peaks)
@@ -67,26 +69,41 @@ def owned_cells(tile: Rect, octave: Octave, grid: SliceGrid, stride: int) -> Rec
 
 
 def score(
-    workspace: Workspace, tiles: list[Tile], scorer: Scorer, grid: SliceGrid, stores: list[maps.MapStore | None]
+    workspace: Workspace,
+    tiles: list[Tile],
+    scorer: Scorer,
+    grid: SliceGrid,
+    stores: list[maps.MapStore | None],
 ) -> Record:
     record: Record = {}
     slices, peaks = [np.empty(0, CROP)], [np.empty(0, np.float16)]
     for index, (tile, store) in enumerate(zip(tiles, stores, strict=True)):
         image = workspace.octave(tile.octave)
-        stored, owned = tile.rect.scale(1 / scorer.stride), owned_cells(tile.rect, image.octave, grid, scorer.stride)
+        stored, owned = (
+            tile.rect.scale(1 / scorer.stride),
+            owned_cells(tile.rect, image.octave, grid, scorer.stride),
+        )
         cells = Rect(*stored[:2], max(stored.x1, owned.x1), max(stored.y1, owned.y1))
         scores = scorer.score(image, cells)
         if store:
             store.write(workspace, tile.rect, scorer, scores)
-        record[f"_scores_{index}"] = windows = scores.windows[owned.within(cells).yx] if owned.area else peaks[0]
+        record[f"_scores_{index}"] = windows = (
+            scores.windows[owned.within(cells).yx] if owned.area else peaks[0]
+        )
 
         span = grid.owned_by(tile.rect, image.octave.extent_xy)
         if span.area:
             places = np.mgrid[span.yx].reshape(2, -1)[::-1].T
             crops = slice_crops(grid, tile.octave, places, image.octave.extent_xy)
             corners = crops["core"][:, :2].reshape(span.height, span.width, 2) // scorer.stride - owned[:2]
-            best = np.fmax.reduceat(np.fmax.reduceat(windows, corners[:, 0, 1]), corners[0, :, 0], axis=1).ravel()
+            best = np.fmax.reduceat(
+                np.fmax.reduceat(windows, corners[:, 0, 1]), corners[0, :, 0], axis=1
+            ).ravel()
             slices.append(crops[~np.isnan(best)])
             peaks.append(best[~np.isnan(best)])
     everything = np.concatenate([windows.ravel() for windows in record.values()])
-    return record | {"histogram": histogram(everything), "slices": np.concatenate(slices), "peaks": np.concatenate(peaks)}
+    return record | {
+        "histogram": histogram(everything),
+        "slices": np.concatenate(slices),
+        "peaks": np.concatenate(peaks),
+    }

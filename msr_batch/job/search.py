@@ -32,7 +32,9 @@ class Search:
     def __init__(self, request: Request, runner: Runner) -> None:
         self.request, self.runner, self.job, self.rules = request, runner, request.job, request.rules
         self.batches = list(batches(self.job.octaves, self.job.tile_size))
-        self.imagery = digest([(scene.fingerprint, scene.view) for scene in self.job.scenes], self.job.octaves)
+        self.imagery = digest(
+            [(scene.fingerprint, scene.view) for scene in self.job.scenes], self.job.octaves
+        )
         self.crops, self._sightings = np.empty(0, CROP), np.empty(0, SIGHTING)
         self._slice_numbers: dict[bytes, int] = {}
         self._last_plan = "", np.empty(0, CROP)
@@ -70,13 +72,17 @@ class Search:
         for number, octave in enumerate(self.job.octaves):
             if octave.scene in numbers and self.request.stores_maps(octave):
                 numbers[octave.scene].append(number)
-        tasks = [Task(maps.prepare_maps, (scene, octaves, scorer), None) for scene, octaves in numbers.items()]
+        tasks = [
+            Task(maps.prepare_maps, (scene, octaves, scorer), None) for scene, octaves in numbers.items()
+        ]
         stores = {}
         for (scene, octaves), record in zip(numbers.items(), self.runner.run("pyramid", tasks), strict=True):
             copy = self.job.copies[scene]
             assert copy is not None
             for number, identity in zip(octaves, record["identities"].tolist(), strict=True):
-                stores[number] = maps.MapStore(maps.group_of(copy, scorer), self.job.octaves[number].scale, identity)
+                stores[number] = maps.MapStore(
+                    maps.group_of(copy, scorer), self.job.octaves[number].scale, identity
+                )
         return stores
 
     def by_batch(self, among: list[Batch], octave: np.ndarray, rects: np.ndarray) -> list[np.ndarray]:
@@ -88,17 +94,19 @@ class Search:
         starts = np.searchsorted(table[tile, 0], np.arange(1, len(among)))
         return [np.unique(indices) for indices in np.split(rect, starts)]
 
-    def plan(self, scored: Scored, threshold: float, cropping: Cropping, done: np.ndarray) -> np.ndarray:
-        """Crops for the windows that reach the threshold, less those that the crops `done` answer for."""
-        earlier = self.crops[done]
+    def plan(self, scored: Scored, threshold: float, cropping: Cropping, earlier: np.ndarray) -> np.ndarray:
+        """Crops for the windows that reach the threshold, less those that the `earlier` crops answer for."""
         settings = self.rules.grid, scored.scorer.stride, threshold, cropping
-        if (key := digest(scored.records, settings, done)) != self._last_plan[0]:
+        if (key := digest(scored.records, settings, earlier)) != self._last_plan[0]:
             near = self.by_batch(scored.batches, earlier["octave"], earlier["core"])
             tasks = [
                 Task(plan, (record, tiles, *settings, earlier[indices]), self.imagery)
                 for record, tiles, indices in zip(scored.records, scored.batches, near, strict=True)
             ]
-            self._last_plan = key, np.concatenate([record["crops"] for record in self.runner.run("planning", tasks)])
+            self._last_plan = (
+                key,
+                np.concatenate([record["crops"] for record in self.runner.run("planning", tasks)]),
+            )
         return self._last_plan[1]
 
     def ranks(self, scored: Scored, octave: np.ndarray, box: np.ndarray) -> np.ndarray:
@@ -106,7 +114,11 @@ class Search:
         centres, best = boxes.centres(box), np.full(len(box), -np.inf)
         near = self.by_batch(scored.batches, octave, np.tile(centres, 2))
         tasks = [
-            Task(look_up, (record, tiles, self.rules.grid, scored.scorer.stride, octave[held], centres[held]), None)
+            Task(
+                look_up,
+                (record, tiles, self.rules.grid, scored.scorer.stride, octave[held], centres[held]),
+                None,
+            )
             for record, tiles, held in zip(scored.records, scored.batches, near, strict=True)
             if len(held)
         ]
@@ -145,16 +157,18 @@ class Search:
         return np.concatenate([known[known >= 0], np.arange(first, number)])
 
     def _detection_tasks(self, stage: str, crops: np.ndarray, groups: list[np.ndarray]) -> Iterator[Task]:
-        """Tasks shrink toward the end, so that the workers finish together. Each one's crops go to `groups`."""
+        """Tasks shrink toward the end, so that workers finish together. Their crops go to `groups`."""
         batch_size, lowest = self.request.settings.batch_size, self.rules.lowest_score
         depends_on, left = digest(self.imagery, self.detector), self.cost(crops)
         canvases = pack(crops, self.rules.grid.size_xy)
-        while group := list(islice(canvases, -(-int(np.clip(left / 6, 1, _MOST_CANVASES)) // batch_size) * batch_size)):
+        while group := list(
+            islice(canvases, -(-int(np.clip(left / 6, 1, _MOST_CANVASES)) // batch_size) * batch_size)
+        ):
             placed = np.concatenate(group)[list(CROP.names or ())].astype(CROP)
             groups.append(placed)
             left -= self.cost(placed)
             self.canvases[stage] += len(group)
-            self._packed_canvases += len(group) - np.count_nonzero(placed["look"] == Look.SLICE)
+            self._packed_canvases += len(group) - int(np.count_nonzero(placed["look"] == Look.SLICE))
             self._packed_cost += self.cost(placed[placed["look"] != Look.SLICE])
             yield Task(detect, (group, lowest, batch_size), depends_on, self.cost(placed))
 

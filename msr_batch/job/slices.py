@@ -15,7 +15,9 @@ class Slices:
         self._grid, self._extents = grid, np.array([octave.extent_xy for octave in octaves])
         self._counts = grid.count_xy(self._extents)
         self._firsts = np.append(0, self._counts.prod(axis=1).cumsum())
-        self._keys, order = np.unique(self._key(survey.slices["octave"], survey.slices["core"]), return_index=True)
+        self._keys, order = np.unique(
+            self._key(survey.slices["octave"], survey.slices["core"]), return_index=True
+        )
         self.crops, self.peaks = survey.slices[order], survey.peaks[order]
 
     def __len__(self) -> int:
@@ -23,7 +25,9 @@ class Slices:
 
     def holding(self, findings: Findings) -> np.ndarray:
         """For each detection, the slice whose core holds it. One centred on nodata goes to the next slice."""
-        return np.searchsorted(self._keys, self._key(*findings.in_octave(findings.detections))).clip(max=len(self) - 1)
+        return np.searchsorted(self._keys, self._key(*findings.in_octave(findings.detections))).clip(
+            max=len(self) - 1
+        )
 
     def _key(self, octave: np.ndarray, box: np.ndarray) -> np.ndarray:
         x, y = self._grid.owner_xy(boxes.centres(box), self._extents[octave]).T

@@ -18,8 +18,9 @@ from msr_batch.selection.profile import Fitted
 
 # Below these many slices, a pilot and a fit, or else just the rounds, cost more than they can save.
 _SMALL_TO_FIT, _SMALL = 256, 48
-# A profile no longer fits if this share of the audit's objects, in three slices, rank below that share of windows.
-_STRANGERS, _LOW_RANK = 0.15, 0.1
+# A profile no longer fits if this share of the audit's objects rank low: outside the best 3% of the
+# windows, and outside ten times as many windows as there are objects.
+_STRANGERS, _LOW_RANK, _LOW_FACTOR = 0.15, 0.03, 10
 
 
 @dataclass
@@ -46,15 +47,21 @@ class _Strategy:
         target, profile = self.settings.target_recall, search.request.profile
         self.goal = None if target is None else Goal(target, self.settings.confidence)
         self.rng = np.random.default_rng(self.settings.seed)
-        self.survey = search.score(MsrScorer(self.settings.beta, self.settings.window, self.settings.contrast))
+        self.survey = search.score(
+            MsrScorer(self.settings.beta, self.settings.window, self.settings.contrast)
+        )
         self.slices = Slices(self.survey, search.rules.grid, search.job.octaves)
         self.ground = JobGround(search, self.slices, self.rng)
         margin = search.rules.context if self.settings.margin is None else self.settings.margin
         self.ground.cropping = Cropping(margin, margin, HALF_PHASE if margin % PHASE else PHASE)
-        self.outcome = Outcome(self.ground.findings, len(self.slices), fitted=profile.fitted if profile else None)
+        self.outcome = Outcome(
+            self.ground.findings, len(self.slices), fitted=profile.fitted if profile else None
+        )
         if self.outcome.fitted and self.outcome.fitted.detector != search.detector:
             self.outcome.fitted = None
-            self.outcome.notes.append("the profile's scorer was fitted to another detector, so it was not used")
+            self.outcome.notes.append(
+                "the profile's scorer was fitted to another detector, so it was not used"
+            )
 
     def run(self) -> Outcome:
         if len(self.slices) and 1 not in (self.settings.recall, self.settings.budget):
@@ -80,7 +87,10 @@ class _Strategy:
             else:
                 outcome.verdict = audit_share(ground, share)
         ranking = ground.scored.ranking
-        outcome.findings, outcome.window_share = ground.result(), float(ranking.share(ranking.threshold(share)))
+        outcome.findings, outcome.window_share = (
+            ground.result(),
+            float(ranking.share(ranking.threshold(share))),
+        )
         outcome.scorer, outcome.cropping = ground.scored.scorer.name, ground.cropping
         outcome.packing = ground.packing if outcome.verdict else None
         return outcome
@@ -108,7 +118,8 @@ class _Strategy:
         if not self.goal:
             return True
         audit, size = first_audit(self.ground, self.goal)
-        low = audit.ranks > _LOW_RANK
+        occupied = len(audit.ranks) * self.ground.population / size / self.ground.windows
+        low = audit.ranks > max(_LOW_RANK, _LOW_FACTOR * occupied)
         if low.sum() <= _STRANGERS * len(low) or len(set(audit.slices[low].tolist())) < 3:
             return True
         self.outcome.notes.append(
@@ -129,6 +140,10 @@ class _Strategy:
         self.outcome.notes += notes
         inputs, detector = scorer.inputs, self.search.detector
         self.outcome.fitted = Fitted(
-            beta=inputs.beta, contrast=self.settings.contrast, cropping=ground.cropping, detector=detector, weights=scorer.weights
+            beta=inputs.beta,
+            contrast=self.settings.contrast,
+            cropping=ground.cropping,
+            detector=detector,
+            weights=scorer.weights,
         )
         ground.scored = self.search.score(scorer)

@@ -33,7 +33,11 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "exhaustive": outcome.exhaustive,
         "notes": outcome.notes + _cheap_detector(search, outcome),
         "classes": [
-            {"label": request.labels.get(label, str(label)), "detections": count, "recall": _recall(outcome, count, label)}
+            {
+                "label": request.labels.get(label, str(label)),
+                "detections": count,
+                "recall": _recall(outcome, count, label),
+            }
             for label, count in zip(labels.tolist(), counts.tolist(), strict=True)
         ],
         "audit": _audit(verdict) | {"packing": outcome.packing} if verdict else None,
@@ -44,7 +48,9 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "canvases": dict(search.canvases),
         "canvas_fill": search.fill,
         "stage_seconds": dict(search.runner.seconds),
-        "settings": request.settings.model_dump(exclude={"sources", "detector", "out", "profile", "scheduler"})
+        "settings": request.settings.model_dump(
+            exclude={"sources", "detector", "out", "profile", "scheduler"}
+        )
         | {"detector": request.job.recipe.name, "min_score": request.rules.min_score}
         | {"profile": request.settings.profile and without_secrets(request.settings.profile)},
         "scenes": [
@@ -68,7 +74,9 @@ def _recall(outcome: Outcome, found: int, label: int | None) -> dict[str, Any]:
         return dataclasses.asdict(EXACT)
     if not (verdict := outcome.verdict):
         return dict(_UNKNOWN)
-    sample = dataclasses.replace(verdict.sample, misses=verdict.audit.misses(len(verdict.sample.misses), label))
+    sample = dataclasses.replace(
+        verdict.sample, misses=verdict.audit.misses(len(verdict.sample.misses), label)
+    )
     expected = verdict.forecast_missing * found / max(len(outcome.findings.detections), 1)
     return dataclasses.asdict(sample.recall(found, expected))
 
@@ -94,4 +102,5 @@ def _cheap_detector(search: Search, outcome: Outcome) -> list[str]:
     spent = work["fitting"] + work["scoring"] + work["planning"]
     if spent <= saved:
         return []
-    return [f"selecting cost {spent:.1f} s of work and saved this detector {max(saved, 0):.1f} s; --recall 1 is quicker"]
+    costs = f"selecting took {spent:.1f} s of work and saved this detector {max(saved, 0):.1f} s"
+    return [f"{costs}, so --recall 1 is quicker"]

@@ -38,15 +38,19 @@ def tune(ground: JobGround, rng: np.random.Generator, audit: int) -> tuple[Tuned
     first = fitting()
     clutter = _mine(ground, dataclasses.replace(first, draft=True))
 
-    steps = _FEWEST_STEPS + _STEPS_PER_OBJECT * len(ground.findings.detections) + _STEPS_PER_SLICE * len(ground.slices)
+    steps = (
+        _FEWEST_STEPS
+        + _STEPS_PER_OBJECT * len(ground.findings.detections)
+        + _STEPS_PER_SLICE * len(ground.slices)
+    )
     fitting = _start_fit(ground, inputs, first.weights, min(round(steps), _MOST_STEPS), clutter)
-    ground.settle()
+    ground.run("second looks", ground.search.crops[:0])
     ground.draw(audit)
     return fitting(), notes
 
 
 def _mine(ground: JobGround, scorer: TunedScorer) -> np.ndarray:
-    """Run the windows that the first fit likes best, for more objects. Gives crops of the clutter that fools it."""
+    """Run the windows that the first fit likes best. Gives crops of the clutter that fools it."""
     search, pilot = ground.search, ground.findings
     octave, box = pilot.in_octave(pilot.candidates)
     richest = np.argsort([-len(held) for held in search.by_batch(search.batches, octave, box)], kind="stable")
@@ -57,14 +61,18 @@ def _mine(ground: JobGround, scorer: TunedScorer) -> np.ndarray:
     # The share of windows that hold an object, if the pilot is anything to go by.
     windows = ground.windows * len(search.batches) / len(ground.scored.batches)
     occupied = len(pilot.detections) / (len(ground.slices) - ground.population) * len(ground.slices) / windows
-    sure = _at_most(ground, occupied / 2, 2 * canvases / 3, sure=True)
-    ground.run("pilot", sure)
-    ground.run("pilot", _at_most(ground, 1.5 * occupied, canvases - search.cost(sure), sure=False))
+    share = occupied
+    for _ in range(3):
+        crops = ground.plan(share, sure=0.7 * share)
+        if (excess := search.cost(crops) / max(canvases, 1)) < 1.1:
+            break
+        share /= excess
+    ground.run("pilot", crops)
     return _clutter(ground, 1.5 * occupied, min(15 * occupied, 0.3))
 
 
 def _clutter(ground: JobGround, start: float, stop: float) -> np.ndarray:
-    """So few of the windows between these ranks hold an object that they pass for empty, at no detector time."""
+    """So few windows between these ranks hold an object that they pass for empty, with no detector run."""
     search, scored = ground.search, ground.scored
     span = scored.ranking.threshold(stop), scored.ranking.threshold(start)
     draw = span, _CLUTTER / max((stop - start) * ground.windows, 1), search.request.settings.seed
@@ -75,26 +83,22 @@ def _clutter(ground: JobGround, start: float, stop: float) -> np.ndarray:
     return np.concatenate([record["crops"] for record in search.runner.run("planning", tasks)])
 
 
-def _at_most(ground: JobGround, share: float, canvases: float, sure: bool) -> np.ndarray:
-    """Crops for this share of the windows, or for fewer if they would fill more than about these canvases."""
-    for _ in range(3):
-        crops = ground.plan(share, sure)
-        if (excess := ground.search.cost(crops) / max(canvases, 1)) < 1.1:
-            break
-        share /= excess**0.8
-    return crops
-
-
-def _start_fit(ground: JobGround, inputs: Inputs, start: bytes | None, steps: int, clutter: np.ndarray) -> Callable[[], TunedScorer]:
+def _start_fit(
+    ground: JobGround, inputs: Inputs, start: bytes | None, steps: int, clutter: np.ndarray
+) -> Callable[[], TunedScorer]:
     search, findings = ground.search, ground.findings
     seen, seed, min_score = findings.candidates, search.request.settings.seed, search.rules.min_score
     targets = np.where(seen["score"] < min_score, seen["score"] / (min_score or 1), 1)
-    examples = Examples.choose(np.concatenate([findings.crops, clutter]), *findings.in_octave(seen), targets, inputs.beta, seed)
+    examples = Examples.choose(
+        np.concatenate([findings.crops, clutter]), *findings.in_octave(seen), targets, inputs.beta, seed
+    )
     wait = search.runner.start("fitting", Task(fit, (examples, inputs, start, steps, seed), search.imagery))
     return lambda: TunedScorer(inputs, wait()["weights"].tobytes())
 
 
-def fit(workspace: Workspace, examples: Examples, inputs: Inputs, start: bytes | None, steps: int, seed: int) -> Record:
+def fit(
+    workspace: Workspace, examples: Examples, inputs: Inputs, start: bytes | None, steps: int, seed: int
+) -> Record:
     chips, pixels = examples.chips, examples.blank_pixels()
     places = np.column_stack([chips["octave"], chips["corner"][:, ::-1] // _NEIGHBOURHOOD])
     neighbourhoods, which = np.unique(places, axis=0, return_inverse=True)

@@ -33,7 +33,8 @@ class Copy:
         import zarr  # slow to import, and the driver needs none of it
 
         options = storage.storage_options(self.store)
-        return zarr.open_group(self.store, path=self.path, mode=mode, storage_options=options)
+        # Format 2, because the GDAL that rasterio ships for Python 3.11 cannot read format 3.
+        return zarr.open_group(self.store, path=self.path, mode=mode, zarr_format=2, storage_options=options)
 
 
 @dataclass(frozen=True)

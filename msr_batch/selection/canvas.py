@@ -28,17 +28,21 @@ def paint(canvas: np.ndarray, placed: np.ndarray, patches: Sequence[Patch]) -> N
 def _pad(place: np.ndarray, pixels: np.ndarray) -> None:
     """With the colour of the surroundings: black, white or grey would each be an object to some detector."""
     border = np.concatenate([pixels[0, ::4], pixels[-1, ::4], pixels[::4, 0], pixels[::4, -1]])
-    place[:] = np.tile(np.median(border, axis=0).astype(np.uint8), (place.shape[1], 1))
+    place[:] = np.tile(np.sort(border, axis=0)[len(border) // 2], (place.shape[1], 1))
 
 
-def map_back(rows: np.ndarray, crop: np.void, number: int, octave: Octave, cover: np.ndarray | None) -> np.ndarray:
+def map_back(
+    rows: np.ndarray, crop: np.void, number: int, octave: Octave, cover: np.ndarray | None
+) -> np.ndarray:
     """The sightings of one crop, among all the rows for its canvas."""
     bounds = np.array(octave.bounds())
     visible = boxes.intersection(crop["rect"], bounds)
     whole = rows[:, :4] + np.tile(crop["rect"][:2] - crop["at"], 2)
     box = boxes.intersection(whole, visible)
     # A box that has run together with one in the next crop has its centre anywhere.
-    ours = boxes.holds(crop["rect"], boxes.centres(whole)) | (boxes.area(boxes.intersection(box, crop["core"])) > 0)
+    ours = boxes.holds(crop["rect"], boxes.centres(whole)) | (
+        boxes.area(boxes.intersection(box, crop["core"])) > 0
+    )
     ours &= (box[:, 2:] > box[:, :2]).all(axis=1)
     if cover is not None:
         for index in np.flatnonzero(ours):
@@ -49,5 +53,7 @@ def map_back(rows: np.ndarray, crop: np.void, number: int, octave: Octave, cover
     sightings["box"] = np.minimum(box[ours] / octave.scale, np.tile(octave.scene_bounds[2:], 2))
     sightings["seen"] = np.where(visible == bounds, np.inf * boxes.OUTWARD, visible / octave.scale)
     sightings["score"], sightings["label"] = rows[ours, 4], rows[ours, 5]
-    sightings["owned"] = boxes.holds(crop["core"] + _OWNERSHIP_SLACK * boxes.OUTWARD, boxes.centres(box[ours]))
+    sightings["owned"] = boxes.holds(
+        crop["core"] + _OWNERSHIP_SLACK * boxes.OUTWARD, boxes.centres(box[ours])
+    )
     return sightings

@@ -1,4 +1,4 @@
-"""Recall control: widen the search until little is forecast to be left, and let an audit have the last word."""
+"""Recall control: widen the search until little is forecast to be left. An audit has the last word."""
 
 from dataclasses import dataclass
 from itertools import count
@@ -14,8 +14,11 @@ LARGEST_AUDIT = 0.5  # of the slices; past this, scanning everything is about as
 WORTH_PACKING = 0.8  # of the cost of whole slices: packing wastes some canvas, and calls for second looks
 _LARGEST_BUDGET_AUDIT = 0.1
 _FEWEST_AUDITED = 4
-_TOLERATED = 0.045  # without --confidence, an audit must rule out this loss, or 2.5 allowances if that is more
-_CAUTION = 0.5
+_TOLERATED = (
+    0.045  # without --confidence, an audit must rule out this loss, or 2.5 allowances if that is more
+)
+_CAUTION = 0.5  # standard deviations by which the forecast must meet the target
+_WIDE = 0.4  # a search of more windows than this deserves a word
 _GROWTH = np.array([1.2, 1.35, 1.5, 1.75, 2.0])
 TOO_FEW = "there are too few objects for an audit to vouch for a selection"
 _NO_GAIN = "the windows that the recall needs would cost about as much"
@@ -43,7 +46,8 @@ class Audit:
 class Ground(Protocol):
     """What the control steers: a real job, or a replay of one."""
 
-    windows: int
+    @property
+    def windows(self) -> int: ...
 
     @property
     def population(self) -> int:
@@ -52,8 +56,8 @@ class Ground(Protocol):
     def counts(self) -> np.ndarray:
         """The search's detections in each slice."""
 
-    def widen(self, share: float, sure: bool = False) -> None:
-        """Search the best `share` of all windows. They are `sure` if most will hold an object."""
+    def widen(self, share: float, sure: float = 0) -> None:
+        """Search the best `share` of all windows. Most of the best `sure` of them will hold an object."""
 
     def pays(self, share: float) -> bool:
         """Whether widening that far is clearly cheaper than running the remaining slices."""
@@ -114,14 +118,15 @@ def first_audit(ground: Ground, goal: Goal) -> tuple[Audit, int]:
 def reach_recall(ground: Ground, goal: Goal) -> Verdict:
     audit, size = first_audit(ground, goal)
     least = _least_share(audit, goal)
-    _must_pay(ground, least)
+    _must_pay(ground, min(least * _GROWTH[0], 1))
     objects = max(len(audit.ranks) * ground.population / size, ground.counts().sum(), 1)
-    sure = min(objects / ground.windows, max(least / 2, 1 / ground.windows))
-    ground.widen(sure, sure=True)
     # Few steps, since the crops of one cannot share margins with those of another.
-    steps = [_step(ground, 0, max(least / 2, sure))]
+    share = max(least / 2, 1 / ground.windows)
+    steps = [_step(ground, 0, share, sure=min(objects / ground.windows, share))]
     forecast = _follow_yield(ground, goal, steps)
     share, notes, doubled = forecast.share, [], 0
+    if share > _WIDE:
+        notes.append("objects kept turning up in windows that the scorer had ranked low")
     for look in count():
         searched = int(ground.counts().sum())
         size = max(size, goal.audit_size(ground.population, searched, forecast.cluster, look))
@@ -155,9 +160,9 @@ def audit_share(ground: Ground, share: float) -> Verdict:
     return Verdict(share, audit, Sample(population, audit.misses(size), last.cluster))
 
 
-def _step(ground: Ground, start: float, stop: float) -> Step:
+def _step(ground: Ground, start: float, stop: float, sure: float = 0) -> Step:
     before = ground.counts()
-    ground.widen(stop)
+    ground.widen(stop, sure)
     gained = ground.counts() - before
     return Step(start, stop, max(int(gained.sum()), 0), cluster_size(np.maximum(gained, 0)))
 
@@ -183,7 +188,9 @@ def _least_share(audit: Audit, goal: Goal) -> float:
     worst = np.zeros(audit.slices.max(initial=0) + 1)
     np.maximum.at(worst, audit.slices, audit.ranks)
     spare = (1 - goal.recall) * len(audit.ranks)
-    return float(np.append(np.sort(worst)[::-1], np.zeros(len(audit.ranks) + 3))[ceil(spare + sqrt(spare)) + 1])
+    return float(
+        np.append(np.sort(worst)[::-1], np.zeros(len(audit.ranks) + 3))[ceil(spare + sqrt(spare)) + 1]
+    )
 
 
 def _must_pay(ground: Ground, share: float, why: str = _NO_GAIN) -> None:

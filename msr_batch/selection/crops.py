@@ -48,8 +48,26 @@ def make_crops(octave: np.ndarray | int, rects: np.ndarray, cores: np.ndarray, l
     return crops
 
 
-def slice_crops(grid: SliceGrid, octave: np.ndarray | int, index_xy: np.ndarray, extent_xy: np.ndarray) -> np.ndarray:
+def slice_crops(
+    grid: SliceGrid, octave: np.ndarray | int, index_xy: np.ndarray, extent_xy: np.ndarray
+) -> np.ndarray:
     return make_crops(octave, grid.rects(index_xy), grid.cores(index_xy, extent_xy), Look.SLICE)
+
+
+def crops_around(
+    octave: np.ndarray, rects: np.ndarray, margin: int, grid: SliceGrid, look: Look
+) -> np.ndarray:
+    """Crops that hold these rectangles, each of which includes its margin."""
+    merged, went = combine(rects, grid.size_xy, octave)
+    return make_crops(
+        octave[np.unique(went, return_index=True)[1]], merged, merged - margin * boxes.OUTWARD, look
+    )
+
+
+def in_reading_order(crops: np.ndarray) -> np.ndarray:
+    """Block by block, so that crops that are packed together are read together."""
+    x, y = crops["rect"][:, :2].T
+    return crops[np.lexsort((x // 512, y // 512, x // 4096, y // 4096, crops["octave"]))]
 
 
 def covered_cells(cores: np.ndarray, cells: Rect, stride: int) -> np.ndarray:
@@ -61,7 +79,13 @@ def covered_cells(cores: np.ndarray, cells: Rect, stride: int) -> np.ndarray:
 
 
 def cover(
-    selected: np.ndarray, cells: Rect, stride: int, cropping: Cropping, grid: SliceGrid, octave: int, extent_xy: np.ndarray
+    selected: np.ndarray,
+    cells: Rect,
+    stride: int,
+    cropping: Cropping,
+    grid: SliceGrid,
+    octave: int,
+    extent_xy: np.ndarray,
 ) -> np.ndarray:
     """Crops for the selected cells of one tile. A slice that they would nearly fill is run whole."""
     if not selected.any():
@@ -103,7 +127,9 @@ def _pieces(selected: np.ndarray, cells: Rect, stride: int, grid: SliceGrid) -> 
     return np.column_stack([x, y, x + width, y + height]) * stride
 
 
-def combine(rects: np.ndarray, size_xy: tuple[int, int], groups: np.ndarray | int = 0) -> tuple[np.ndarray, np.ndarray]:
+def combine(
+    rects: np.ndarray, size_xy: tuple[int, int], groups: np.ndarray | int = 0
+) -> tuple[np.ndarray, np.ndarray]:
     """Replace pairs by their hull while that saves area. Also gives where each rectangle went."""
     went, groups = np.arange(len(rects)), np.broadcast_to(groups, len(rects))
     while True:

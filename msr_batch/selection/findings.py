@@ -11,7 +11,7 @@ from msr_batch.detections import boxes
 from msr_batch.detections.merge import merge
 from msr_batch.detections.sightings import cut_sides, is_cut, kinds, mostly_inside
 from msr_batch.grid import PHASE, Octave, SliceGrid
-from msr_batch.selection.crops import Look, combine, make_crops, slice_crops
+from msr_batch.selection.crops import Look, crops_around, slice_crops
 
 # A crop's edge that touches an object can move its score's odds by this factor. The effect fades with room.
 _DOUBT = 9.0
@@ -30,6 +30,11 @@ class Rules:
     def context(self) -> int:
         """The room around an object that the exhaustive run can be counted on to give."""
         return max(int(self.grid.margin_xy.min()), PHASE)
+
+    @property
+    def enough_room(self) -> int:
+        """With this much around its centre, an object scores about as it does in a slice."""
+        return 5 * self.context // 8
 
     def score_at(self, odds: Any) -> Any:
         """The score whose odds are these times those of `min_score`."""
@@ -73,18 +78,23 @@ class Findings:
     def _standing(self) -> np.ndarray:
         """The sightings that no crop with more context has overruled."""
         found, looks = self.sightings, self.all_crops["look"][self.sightings["crop"]]
-        lesser = np.flatnonzero(looks < self.crops["look"].max(initial=0))
-        octave, box = self.in_octave(found[lesser])
+        cut = is_cut(found)
+        weak = np.flatnonzero((looks < self.crops["look"].max(initial=0)) | (cut & (looks < Look.SLICE)))
+        octave, box = self.in_octave(found[weak])
         i, j = self._answering(octave, box)
-        other, seen, cut = self.crops[j], self._seen(self.crops[j]), is_cut(found[lesser[i]])
-        roomier = _centre_room(box[i], seen) >= self._room(found[lesser[i]])
-        better = (other["look"] > looks[lesser[i]]) & (roomier | cut | (other["look"] == Look.SLICE))
-        overruled = np.unique(lesser[i[better & ~cut_sides(box[i], seen).any(axis=1)]])
+        box, weak, other, seen = box[i], weak[i], self.crops["look"][j], self._seen(self.crops[j])
+        roomier = (other > looks[weak]) & (_centre_room(box, seen) >= self._room(found[weak]))
+        better = (other == Look.SLICE) | roomier | (cut[weak] & (other >= Look.CLOSE))
+        # A slice may cut an object too, but it makes no pieces up, as the seam between two crops can.
+        judges = ~cut_sides(box, seen).any(axis=1) | (cut[weak] & (other == Look.SLICE))
+        overruled = np.unique(weak[better & judges])
         pieces = found[overruled]
         return _inherit(np.delete(found, overruled), pieces[pieces["owned"] & is_cut(pieces)])
 
     def _room(self, found: np.ndarray) -> np.ndarray:
-        return _centre_room(found["box"], found["seen"]) * self._scales[self.all_crops["octave"][found["crop"]]]
+        return (
+            _centre_room(found["box"], found["seen"]) * self._scales[self.all_crops["octave"][found["crop"]]]
+        )
 
     def in_octave(self, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The octave that each was seen in, and its box there."""
@@ -96,46 +106,52 @@ class Findings:
         return np.isin(np.arange(len(box)), self._answering(octave, box)[0])
 
     def second_looks(self, phase: int, follow_hints: bool) -> np.ndarray:
-        """Crops around what was cut, or glanced at and left in doubt. A hint is a box in a glance's margin."""
-        glanced = self._standing[self.all_crops["look"][self._standing["crop"]] == Look.GLANCE]
-        room, enough = self._room(glanced), 5 * self.rules.context // 8
-        doubt = np.where(room < enough, _DOUBT ** np.square(1 - room / (1.25 * self.rules.context)), 1)
-        doubt[is_cut(glanced)] = _DOUBT
-        # A lost object matters more than a gained one, so the doubt reaches less far above the threshold.
-        score, low, high = glanced["score"], self.rules.score_at(doubt**-0.6), self.rules.score_at(doubt**0.1)
-        wanted = glanced["owned"] & (low <= score) & (score < high)
-        if follow_hints:
-            hints = np.flatnonzero(~glanced["owned"] & (score >= self.rules.score_at(doubt**-0.3)))
-            wanted[hints] = ~self.searched(*self.in_octave(glanced[hints]))
-        glanced = glanced[wanted]
-        whole = self.detections[~is_cut(self.detections)]
-        known = _holding(whole, glanced)
-        known = known[1][whole["crop"][known[0]] != glanced["crop"][known[1]]]
-        found = np.concatenate([np.delete(glanced, known), self.detections[is_cut(self.detections)]])
-
+        """Crops around what was cut, or glanced at and left in doubt."""
+        found = np.concatenate([self._in_doubt(follow_hints), self.detections[is_cut(self.detections)]])
         octave, box = self.in_octave(found)
-        extents = self._extents[octave]
         # How far a cut object goes on is unknown, so the look reaches further the more there is of it.
         reach = cut_sides(found["box"], found["seen"]) * np.tile(box[:, 2:] - box[:, :2], 2) / 3
-        around = np.tile(boxes.centres(box), 2) + enough * boxes.OUTWARD
+        around = np.tile(boxes.centres(box), 2) + self.rules.enough_room * boxes.OUTWARD
         rects = boxes.snap_outward(boxes.hull(box + (reach + _CLEARANCE) * boxes.OUTWARD, around), phase)
+        i, j = self._answering(octave, box)
+        shown = (boxes.room(rects[i], self.crops["rect"][j]) >= 0).all(axis=1)
+        taken = i[shown & (self.crops["look"][j] > Look.GLANCE)]
+        octave, rects = np.delete(octave, taken), np.delete(rects, taken, axis=0)
+
         fits = (rects[:, 2:] - rects[:, :2] <= self.rules.grid.size_xy).all(axis=1)
-        close = self._close_looks(octave[fits], rects[fits], enough - 1)
-        slices = [self._slices_under(*large) for large in zip(octave[~fits], rects[~fits], extents[~fits], strict=True)]
+        close = crops_around(
+            octave[fits], rects[fits], self.rules.enough_room - 1, self.rules.grid, Look.CLOSE
+        )
+        slices = [self._slices_under(*large) for large in zip(octave[~fits], rects[~fits], strict=True)]
         looks = np.unique(np.concatenate([close, *slices]))
-        i, j = boxes.touching_pairs(looks["rect"], self.crops["rect"], looks["octave"], self.crops["octave"])
-        earlier = self.crops[j]
-        within = (boxes.room(looks["rect"][i], earlier["rect"]) >= 0).all(axis=1)
-        return np.delete(looks, i[within & (earlier["look"] >= looks["look"][i])])
+        return looks[~np.isin(looks, self.crops[self.crops["look"] > Look.GLANCE])]
 
-    def _close_looks(self, octave: np.ndarray, rects: np.ndarray, margin: int) -> np.ndarray:
-        merged, went = combine(rects, self.rules.grid.size_xy, octave)
-        octave = octave[np.unique(went, return_index=True)[1]]
-        return make_crops(octave, merged, merged - margin * boxes.OUTWARD, Look.CLOSE)
+    def _in_doubt(self, follow_hints: bool) -> np.ndarray:
+        """Glances that more room might turn into detections, or out of them. A hint lies in a margin."""
+        rules, glanced = (
+            self.rules,
+            self._standing[self.all_crops["look"][self._standing["crop"]] == Look.GLANCE],
+        )
+        room, score = self._room(glanced), glanced["score"]
+        doubt = np.where(room < rules.enough_room, _DOUBT ** np.square(1 - room / (1.25 * rules.context)), 1)
+        doubt[is_cut(glanced)] = _DOUBT
+        # A lost object matters more than a gained one, so the doubt reaches less far above the threshold.
+        wanted = (
+            glanced["owned"] & (rules.score_at(doubt**-0.6) <= score) & (score < rules.score_at(doubt**0.1))
+        )
+        if follow_hints:
+            hints = np.flatnonzero(~glanced["owned"] & (score >= rules.score_at(doubt**-0.3)))
+            wanted[hints] = ~self.searched(*self.in_octave(glanced[hints]))
+        glanced, whole = glanced[wanted], self.detections[~is_cut(self.detections)]
+        i, j = _holding(whole, glanced)
+        return np.delete(glanced, j[whole["crop"][i] != glanced["crop"][j]])
 
-    def _slices_under(self, octave: int, rect: np.ndarray, extent_xy: np.ndarray) -> np.ndarray:
+    def _slices_under(self, octave: int, rect: np.ndarray) -> np.ndarray:
+        extent_xy = self._extents[octave]
         (x0, y0), (x1, y1) = self.rules.grid.owner_xy(rect.reshape(2, 2), extent_xy)
-        return slice_crops(self.rules.grid, octave, np.mgrid[x0 : x1 + 1, y0 : y1 + 1].reshape(2, -1).T, extent_xy)
+        return slice_crops(
+            self.rules.grid, octave, np.mgrid[x0 : x1 + 1, y0 : y1 + 1].reshape(2, -1).T, extent_xy
+        )
 
     def _answering(self, octave: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Pairs of a box and a crop whose core holds its centre."""

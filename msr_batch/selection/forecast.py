@@ -40,7 +40,9 @@ class Forecast:
         """The objects ranked below `share`, plus `caution` standard deviations."""
         means = self._scale * _below(share)
         mean = self._belief @ means
-        variance = self._belief @ (np.square(means - mean) + self._noise * np.square(means)) + self.cluster * mean
+        variance = (
+            self._belief @ (np.square(means - mean) + self._noise * np.square(means)) + self.cluster * mean
+        )
         return float(mean + caution * np.sqrt(variance))
 
 

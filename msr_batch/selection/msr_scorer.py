@@ -66,4 +66,6 @@ class RandomScorer:
         # One stream for each row, so that a cell's score does not depend on its tile.
         streams = (np.random.PCG64([self.seed, y]).advance(cells.x0) for y in range(cells.y0, cells.y1))
         scores = np.array([np.random.Generator(stream).random(cells.width) for stream in streams])
-        return Scores(blank_nodata(scores, image.read(self.beta, held).cover, held, cells, self.stride * self.beta))
+        return Scores(
+            blank_nodata(scores, image.read(self.beta, held).cover, held, cells, self.stride * self.beta)
+        )

@@ -43,7 +43,7 @@ def pack(crops: np.ndarray, size_xy: tuple[int, int]) -> Iterator[np.ndarray]:
 
 
 class _Preferences(dict[tuple[int, int], list[tuple[int, int, int]]]):
-    """For a free space, the kinds of crop that fit it, with their sizes: large ones that leave no sliver first."""
+    """The kinds and sizes of crop that fit a free space: first the large ones that leave no sliver."""
 
     def __init__(self, sizes: np.ndarray, counts: np.ndarray, size_xy: tuple[int, int]) -> None:
         self._sizes = sizes

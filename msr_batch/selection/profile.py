@@ -67,7 +67,9 @@ class Profile(BaseModel):
         """Zipped, so that damage is noticed."""
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as archive:
-            archive.writestr(zipfile.ZipInfo("profile.json", _EPOCH), self.model_dump_json(), zipfile.ZIP_DEFLATED)
+            archive.writestr(
+                zipfile.ZipInfo("profile.json", _EPOCH), self.model_dump_json(), zipfile.ZIP_DEFLATED
+            )
         return content.getvalue()
 
     @classmethod
@@ -77,7 +79,11 @@ class Profile(BaseModel):
         try:
             files = storage.filesystem(location)
             location += "/profile" if files.isdir(location) else ""
-            with files.open(location) as file, zipfile.ZipFile(file) as archive, archive.open("profile.json") as entry:
+            with (
+                files.open(location) as file,
+                zipfile.ZipFile(file) as archive,
+                archive.open("profile.json") as entry,
+            ):
                 text = entry.read(_LARGEST)
             if TypeAdapter(dict[str, Any]).validate_json(text)["version"] > FORMAT_VERSION:
                 raise SettingsError(f"a newer msr-batch wrote the profile {path}; upgrade to read it")

@@ -39,7 +39,7 @@ class Sample:
         return self.weight * float(self.misses.sum())
 
     def most_missing(self, tail: float) -> float:
-        """A bound that fails with chance `tail`. It allows for one more cluster than was met (Fay and Feuer)."""
+        """A gamma bound that fails with chance `tail`. It allows for one more cluster than was met."""
         cluster = max(self.cluster, cluster_size(self.misses))
         return self._quantile(np.append(self.misses, cluster), 1 - tail)
 
@@ -57,7 +57,8 @@ class Sample:
 
     def recall(self, found: int, expected_missing: float = 0) -> Recall:
         """`found` includes the audit's own finds. An audit that met no miss defers to `expected_missing`."""
-        fewest, most = self.fewest_missing(_UPPER_TAIL), self.most_missing(LOWER_TAIL)
+        # The largest cluster met may have been the only one.
+        fewest, most = self._quantile(np.sort(self.misses)[:-1], _UPPER_TAIL), self.most_missing(LOWER_TAIL)
         likely = min(max(self.still_missing, expected_missing), most)
         return Recall(*(found / (found + missing) if missing else 1.0 for missing in (likely, most, fewest)))
 

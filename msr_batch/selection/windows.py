@@ -59,7 +59,9 @@ def window_means(
     return sums(values) / np.maximum(counts, 1)
 
 
-def blank_nodata(scores: np.ndarray, cover: np.ndarray | None, held: Rect, cells: Rect, stride: float) -> np.ndarray:
+def blank_nodata(
+    scores: np.ndarray, cover: np.ndarray | None, held: Rect, cells: Rect, stride: float
+) -> np.ndarray:
     scores = scores.clip(-60_000, 60_000).astype(np.float16)
     if cover is not None:
         scores[window_means(cover, None, held, cells, stride, stride) == 0] = np.nan

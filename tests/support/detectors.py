@@ -7,9 +7,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-# Far too faint for a scorer, but exact, and not a value that the background takes.
-CAMOUFLAGE = 81
-
 
 def _parts(mask, label):
     stats = cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:]
@@ -21,7 +18,8 @@ def squares(rgb):
 
 
 def squares_and_camouflage(rgb):
-    return squares(rgb) + _parts(rgb[..., 2] == CAMOUFLAGE, 1)
+    """The second class has odd values of blue, where the ground's are even. No scorer can see that."""
+    return squares(rgb) + _parts(rgb[..., 2] & 1, 1)
 
 
 squares_and_camouflage.labels = ["square", "camouflaged"]
@@ -34,9 +32,9 @@ def loners(rgb):
     return rows[(gaps < 70).sum(axis=1) == 1]
 
 
-def few_at_a_time(rgb):
-    """Gives up on a canvas with many squares, whatever their margins."""
-    return rows if len(rows := squares(rgb)) < 3 else []
+def fussy(rgb):
+    """Gives up on a canvas that is crowded or padded, whatever the margins."""
+    return rows if len(rows := squares(rgb)) < 5 and rgb[-1].std(axis=0).any() else []
 
 
 def slow(rgb):

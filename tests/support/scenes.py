@@ -17,14 +17,18 @@ TRANSFORM = rasterio.Affine(0.5, 0, 500_000, 0, -0.5, 5_000_000)
 def ground(width, height, seed=0):
     """Dull terrain whose values are all even."""
     rng = np.random.default_rng(seed)
-    hills = cv2.resize(rng.integers(60, 100, (height // 64 + 2, width // 64 + 2, 3), np.uint8), (width, height))
+    hills = cv2.resize(
+        rng.integers(60, 100, (height // 64 + 2, width // 64 + 2, 3), np.uint8), (width, height)
+    )
     return (hills + rng.integers(0, 6, (height, width, 1), np.uint8)) & np.uint8(254)
 
 
 def scatter(width, height, count, side=16, spacing=96, seed=0):
     """Boxes at random, no two in one square of side `spacing`."""
     rng = np.random.default_rng(seed)
-    y, x = np.divmod(rng.choice((width // spacing) * (height // spacing), count, replace=False), width // spacing)
+    y, x = np.divmod(
+        rng.choice((width // spacing) * (height // spacing), count, replace=False), width // spacing
+    )
     corners = np.column_stack([x, y]) * spacing + rng.integers(0, spacing // 5, (count, 2))
     return np.hstack([corners, corners + side])
 
@@ -42,7 +46,9 @@ def write(path, pixels, **options):
     options = {"driver": "GTiff", "tiled": True, "crs": "EPSG:32631", "transform": TRANSFORM} | options
     with (
         warnings.catch_warnings(action="ignore"),
-        rasterio.open(path, "w", width=width, height=height, count=count, dtype=pixels.dtype, **options) as file,
+        rasterio.open(
+            path, "w", width=width, height=height, count=count, dtype=pixels.dtype, **options
+        ) as file,
     ):
         file.write(pixels.transpose(2, 0, 1))
     return path
@@ -63,3 +69,8 @@ def same_boxes(result, boxes):
 
 def share_found(result, boxes):
     return match(np.asarray(boxes, float), boxes_of(result))[0].mean()
+
+
+def camouflage(pixels, boxes):
+    for x0, y0, x1, y1 in boxes:
+        pixels[y0:y1, x0:x1, 2] |= 1

@@ -32,13 +32,21 @@ class Examples:
 
     @classmethod
     def choose(
-        cls, searched: np.ndarray, octave: np.ndarray, box: np.ndarray, targets: np.ndarray, beta: float, seed: int
+        cls,
+        searched: np.ndarray,
+        octave: np.ndarray,
+        box: np.ndarray,
+        targets: np.ndarray,
+        beta: float,
+        seed: int,
     ) -> "Examples":
         """From the cores of the `searched` crops, and the boxes found in them, in pixels of their octaves."""
         cores, centres = searched["core"] * beta, boxes.centres(box) * beta
         chips = _chips_under(searched["octave"], cores)
         rects = np.hstack([chips["corner"], chips["corner"] + SIDE])
-        chip, found = boxes.touching_pairs(rects + _UNCLEAR * boxes.OUTWARD, np.tile(centres, 2), chips["octave"], octave)
+        chip, found = boxes.touching_pairs(
+            rects + _UNCLEAR * boxes.OUTWARD, np.tile(centres, 2), chips["octave"], octave
+        )
         places = centres[found] - chips["corner"][chip]
         held = boxes.holds(rects[chip], centres[found])
 

@@ -68,7 +68,9 @@ def _scatter(rows: np.ndarray, layer: int, shape: tuple[int, ...]) -> np.ndarray
     return values
 
 
-def forward(layers: Sequence[np.ndarray], windows: np.ndarray) -> tuple[np.ndarray, Callable[..., list[np.ndarray]]]:
+def forward(
+    layers: Sequence[np.ndarray], windows: np.ndarray
+) -> tuple[np.ndarray, Callable[..., list[np.ndarray]]]:
     """A logit for each normalised window, and a function from a loss's slopes at them to its gradients."""
     inputs, rows = [windows], []
     for index, layer in enumerate(layers):
@@ -97,7 +99,9 @@ def logits(weights: bytes, images: np.ndarray) -> np.ndarray:
     """One for each cell of 8-bit images (n, y, x, channel), which have a halo around their cells."""
     run, rows = _compiled(weights), (images.shape[1] - 2 * HALO) // CELL
     strips = (images[:, top * CELL : (top + _STRIP) * CELL + 2 * HALO] for top in range(0, rows, _STRIP))
-    return np.concatenate([run(np.ascontiguousarray(strip.transpose(0, 3, 1, 2))) for strip in strips], axis=1)
+    return np.concatenate(
+        [run(np.ascontiguousarray(strip.transpose(0, 3, 1, 2))) for strip in strips], axis=1
+    )
 
 
 @lru_cache(maxsize=4)
@@ -112,7 +116,10 @@ def _compiled(weights: bytes) -> Callable[[np.ndarray], np.ndarray]:
     nodes, constants = [helper.make_node("Cast", ["images"], ["in0"], to=TensorProto.FLOAT)], []
     for index, (layer, (side, stride, outputs)) in enumerate(zip(layers, _LAYERS, strict=True)):
         kernel = layer[:-1].reshape(side, side, -1, outputs).transpose(3, 2, 0, 1)
-        constants += [numpy_helper.from_array(kernel, f"w{index}"), numpy_helper.from_array(layer[-1], f"b{index}")]
+        constants += [
+            numpy_helper.from_array(kernel, f"w{index}"),
+            numpy_helper.from_array(layer[-1], f"b{index}"),
+        ]
         names = [f"in{index}", f"w{index}", f"b{index}"]
         nodes.append(helper.make_node("Conv", names, [f"out{index}"], strides=[stride, stride]))
         nodes.append(helper.make_node("Relu", [f"out{index}"], [f"in{index + 1}"]))

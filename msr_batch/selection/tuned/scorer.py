@@ -15,7 +15,7 @@ from msr_batch.selection.windows import OctaveImage, Scores, blank_nodata
 BETAS = (1.0, 0.5, 0.25, 0.125, 0.0625)
 _LARGEST_OBJECTS = (10, 40, 160, 400)  # for each beta but the last, in pixels of the octave
 _FINEST_MSR = 0.25
-_COMPANY = 64  # pixels of the octave
+_COMPANY = 4  # cells
 
 
 def beta_for(sizes: np.ndarray) -> float:
@@ -32,13 +32,15 @@ class Inputs:
     with_msr: bool = True
 
     def read(self, image: OctaveImage, rect: Rect) -> tuple[Patch, Rect]:
-        """`rect` is mirrored where it leaves the image. The cover is of the part inside, which is given too."""
+        """Mirrored where `rect` leaves the image. Also gives the part inside, which the cover is of."""
         inside = rect.clip(image.bounds(self.beta))
         pixels, cover = image.read(self.beta, inside)
         channels = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
         channels[..., 3] = self._msr(image, inside) if self.with_msr else 128
         left, top, right, bottom = np.abs(np.subtract(rect, inside)).tolist()
-        return Patch(cv2.copyMakeBorder(channels, top, bottom, left, right, cv2.BORDER_REFLECT), cover), inside
+        return Patch(
+            cv2.copyMakeBorder(channels, top, bottom, left, right, cv2.BORDER_REFLECT), cover
+        ), inside
 
     def _msr(self, image: OctaveImage, rect: Rect) -> np.ndarray:
         beta = min(self.beta / 2, _FINEST_MSR)
@@ -52,7 +54,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class TunedScorer:
-    """A score is the logit that a detection is centred in the cell, raised if others are likely nearby."""
+    """A score is the logit that a detection is centred in the cell, as if objects were common."""
 
     name: ClassVar[str] = "tuned"
     inputs: Inputs
@@ -66,13 +68,16 @@ class TunedScorer:
     def score(self, image: OctaveImage, cells: Rect) -> Scores:
         stride = self.stride * self.inputs.beta
         split = round(network.CELL / stride)
-        own, sigma = cells.scale(1 / split), min(_COMPANY * self.inputs.beta / network.CELL, 4)
-        wide = own.grow(reach := round(2 * sigma))
+        own, small_objects = cells.scale(1 / split), self.inputs.beta > 0.25
+        wide = own.grow(2 * _COMPANY if small_objects else 0)
         (channels, cover), inside = self.inputs.read(image, wide.scale(network.CELL).grow(network.HALO))
         # The mean of four turns ranks the last objects better, which repays its cost at coarse scales.
-        turns = range(1 if self.draft or self.inputs.beta > 0.25 else 4)
-        logits = np.mean([network.logits(network.turned(self.weights, turn), channels[None])[0] for turn in turns], 0)
-        # Objects keep company, and windows that lie together share their margins.
-        company = cv2.GaussianBlur(network.sigmoid(logits), (2 * reach + 1, 2 * reach + 1), sigma)
-        logits = (logits + 0.6 * np.log(company + 1e-4))[own.within(wide).yx].repeat(split, 0).repeat(split, 1)
+        turns = range(1 if self.draft or small_objects else 4)
+        logits = np.mean(
+            [network.logits(network.turned(self.weights, turn), channels[None])[0] for turn in turns], 0
+        )
+        if small_objects:  # a few pixels say little, but such objects keep company
+            company = cv2.GaussianBlur(network.sigmoid(logits), (4 * _COMPANY + 1,) * 2, _COMPANY)
+            logits += 0.6 * np.log(company + 1e-4)
+        logits = logits[own.within(wide).yx].repeat(split, 0).repeat(split, 1)
         return Scores(blank_nodata(logits[cells.within(own.scale(split)).yx], cover, inside, cells, stride))

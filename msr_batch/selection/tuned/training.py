@@ -24,7 +24,9 @@ def fit(examples: Examples, pixels: np.ndarray, start: bytes | None, steps: int,
     optimiser = _Muon(pixels, start, rng)
     for epoch, numbers in enumerate(np.array_split(np.arange(steps), _EPOCHS)):
         belief = _belief(optimiser.layers, pixels) if epoch or start else np.full(examples.empty.shape, 0.5)
-        for step, (chips, places, targets) in zip(numbers, _draw(examples, belief, len(numbers), rng), strict=True):
+        for step, (chips, places, targets) in zip(
+            numbers, _draw(examples, belief, len(numbers), rng), strict=True
+        ):
             logits, backward = network.forward(optimiser.layers, _windows(pixels, chips, places, rng))
             rate = _RATE * min((step + 1) / 20, 1 - step / steps)
             optimiser.step(backward((sigmoid(logits) - targets) / len(targets)), rate)
@@ -59,7 +61,9 @@ def _draw(examples: Examples, belief: np.ndarray, steps: int, rng: np.random.Gen
     return zip(np.hstack([examples.object_chips[objects], chip]), places, targets, strict=True)
 
 
-def _windows(pixels: np.ndarray, chips: np.ndarray, places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _windows(
+    pixels: np.ndarray, chips: np.ndarray, places: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Windows around the places, each turned, mirrored, zoomed and tinted at random."""
     count = len(chips)
     x, y = (np.rint(places).astype(int) + BORDER - _CUT // 2).T
@@ -77,12 +81,14 @@ def _windows(pixels: np.ndarray, chips: np.ndarray, places: np.ndarray, rng: np.
 
     saturation, gain = np.exp(rng.normal(0, [[[[0.25]]], [[[0.15]]]], (2, count, 1, 1)))
     tint = np.tile(np.eye(CHANNELS, dtype=np.float32), (count, 1, 1))
-    tint[:, :3, :3] = (saturation * np.eye(3) + (1 - saturation) / 3) * gain * rng.normal(1, 0.02, (count, 1, 3))
+    tint[:, :3, :3] = (
+        (saturation * np.eye(3) + (1 - saturation) / 3) * gain * rng.normal(1, 0.02, (count, 1, 3))
+    )
     return network.normalise(windows.astype(np.float32) @ tint).reshape(count, WINDOW, WINDOW, CHANNELS)
 
 
 class _Muon:
-    """Momentum whose every step is made orthogonal, which gets far in the few steps that there is time for."""
+    """Momentum whose every step is made orthogonal, which gets far in few steps."""
 
     def __init__(self, pixels: np.ndarray, start: bytes | None, rng: np.random.Generator) -> None:
         # Neighbouring pixels are much alike, so the first layer learns from whitened ones.
@@ -94,12 +100,17 @@ class _Muon:
         if start:
             self.layers = network.from_bytes(start)
         else:
-            self.layers = [rng.normal(0, (2 / rows) ** 0.5, (rows, columns)).astype("f4") for rows, columns in network.SHAPES]
+            self.layers = [
+                rng.normal(0, (2 / rows) ** 0.5, (rows, columns)).astype("f4")
+                for rows, columns in network.SHAPES
+            ]
             self.layers[0][:-1] = self._whitening @ self.layers[0][:-1]
             self.layers[-1] *= 0.1
 
     def step(self, gradients: list[np.ndarray], rate: float) -> None:
-        for index, (layer, gradient, momentum) in enumerate(zip(self.layers, gradients, self._momenta, strict=True)):
+        for index, (layer, gradient, momentum) in enumerate(
+            zip(self.layers, gradients, self._momenta, strict=True)
+        ):
             if index == 0:
                 gradient[:-1] = self._whitening @ gradient[:-1]
             momentum *= _MOMENTUM

@@ -1,0 +1,93 @@
+"""Detector share against objects lost, for each scorer, from a cached exhaustive run.
+
+An object counts as found if a crop answers for its centre, so no detector runs. The tuned scorers are fitted
+by the product's own pilot, with the cached boxes for a detector. Shares are of the crops alone.
+"""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from measure import read_labels, read_output
+
+from msr_batch.detections import boxes
+from msr_batch.detections.sightings import SIGHTING
+from msr_batch.job import search as search_module
+from msr_batch.job import tuning
+from msr_batch.job.cluster import connect
+from msr_batch.job.ground import JobGround
+from msr_batch.job.pilot import first_cropping, run_pilot
+from msr_batch.job.request import read_request
+from msr_batch.job.runner import running
+from msr_batch.job.slices import Slices
+from msr_batch.selection.canvas import map_back
+from msr_batch.selection.crops import Cropping
+from msr_batch.selection.msr_scorer import MsrScorer, RandomScorer
+from msr_batch.selection.tuned.scorer import Inputs
+
+LOSSES = (0.1, 0.05, 0.02, 0.01)
+
+
+def cached_detector(known):
+    def detect(workspace, canvases, *_):
+        crops, found = np.concatenate(canvases), [np.empty(0, SIGHTING)]
+        for number, index in zip(*boxes.touching_pairs(crops["rect"], known), strict=True):
+            crop = crops[number]
+            if boxes.holds(crop["rect"], boxes.centres(known[index])):
+                box = known[index] + np.tile(crop["at"] - crop["rect"][:2], 2)
+                found.append(map_back(np.array([[*box, 1, 0]]), crop, number, workspace.job.octaves[0], None))
+        return {"sightings": np.concatenate(found)}
+
+    return detect
+
+
+def shares(search, scored, cropping, objects, slices):
+    """For each of LOSSES, the detector's share."""
+    curve, centres = [(1, 0)], boxes.centres(objects)
+    ranks = search.ranks(scored, np.zeros(len(objects), int), objects)
+    for share in np.quantile(ranks, [0.2, 0.4, 0.6, 0.75, 0.85, 0.92, 0.96, 0.98, 0.99, 0.995]):
+        crops = search.plan(scored, scored.ranking.threshold(share), cropping, search.crops[:0])
+        held = boxes.touching_pairs(np.tile(centres, 2), crops["core"])[0]
+        curve.append((1 - len(np.unique(held)) / len(objects), search.cost(crops) / slices))
+    lost, cost = np.array(sorted(curve)).T
+    return np.interp(np.log(LOSSES), np.log(lost + 1e-5), cost)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scene", type=Path)
+    parser.add_argument("exhaustive", help="the output of --recall 1 on it")
+    options = parser.parse_args()
+    known = read_output(options.exhaustive)[0]
+    objects = known[boxes.match(known, read_labels(options.scene.with_suffix(".json")))[0]]
+    print(f"| {options.scene.stem} | {' | '.join(f'{loss:.0%} lost' for loss in LOSSES)} |")
+    with (
+        tempfile.TemporaryDirectory() as out,
+        mock.patch.object(search_module, "detect", cached_detector(known)),
+    ):
+        request = read_request(options.scene, {"detector": "cfar", "out": out}, has_client=False)
+        with (
+            connect(request.settings, None, 64) as client,
+            running(request.job, client, quiet=True) as runner,
+        ):
+            search = search_module.Search(request, runner)
+            survey = search.score(MsrScorer(0.25, 64, "none"))
+            slices = Slices(survey, request.rules.grid, request.job.octaves)
+            scored = {"random": search.score(RandomScorer(0, 0.25)), "msr": survey}
+            for name, with_msr in (("tuned without MSR", False), ("tuned", True)):
+                ground = JobGround(search, slices, rng := np.random.default_rng(0))
+                ground.cropping = Cropping(64, 64)
+                run_pilot(ground, None, rng)
+                cropping = first_cropping(ground.findings)
+                with mock.patch.object(tuning, "Inputs", partial(Inputs, with_msr=with_msr)):
+                    scored[name] = search.score(tuning.tune(ground, rng, 0)[0])
+            for name, each in scored.items():
+                row = shares(search, each, cropping, objects, len(slices))
+                print(f"| {name} | {' | '.join(f'{share:.0%}' for share in row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
