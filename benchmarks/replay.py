@@ -20,7 +20,7 @@ from msr_batch.selection.ranking import Ranking, histogram
 from msr_batch.selection.recall import EXACT
 
 SHARES = np.geomspace(1e-4, 1, 17)
-PILOT = 48
+PILOT = 64
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from msr_batch.selection.control import TOO_FEW, Goal, ScanEverything
 from msr_batch.selection.crops import HALF_PHASE, Cropping, Look, crops_around
 from msr_batch.selection.findings import Findings, compare
 
-_FIRST_WAVE = 32
-_ENOUGH_OBJECTS, _ENOUGH_PLACES = 50, 10
+_FIRST_WAVE = 64
+_ENOUGH_OBJECTS, _ENOUGH_PLACES = 60, 12
 _LARGEST = 0.2  # of the slices
 _CROWDED = 0.5  # of the pilot's pixels, in crops of its objects alone
 _TRIAL_OBJECTS, _TRIAL_CANVASES = 200, 1

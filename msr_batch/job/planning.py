@@ -1,4 +1,4 @@
-"""Tasks that read stored scores: the crops for a threshold, the scores of given places, and samples."""
+"""Tasks that read stored scores: the crops for a threshold, and the scores of given places."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from msr_batch.grid import SliceGrid
 from msr_batch.job.records import Record
 from msr_batch.job.scoring import Batch, owned_cells
 from msr_batch.job.workspace import Workspace
-from msr_batch.selection.crops import CROP, Cropping, Look, cover, covered_cells, make_crops
+from msr_batch.selection.crops import CROP, Cropping, cover, covered_cells
 
 
 def plan(
@@ -49,25 +49,3 @@ def look_up(
             x, y = (points[held] // stride - cells[:2]).astype(int).T
             found[held] = scores[f"_scores_{index}"][y, x]
     return {"scores": found}
-
-
-def sample_windows(
-    workspace: Workspace,
-    record: str,
-    tiles: Batch,
-    grid: SliceGrid,
-    stride: int,
-    span: tuple[float, float],
-    rate: float,
-    seed: int,
-) -> Record:
-    """A crop around each of a random share of the cells whose score lies in the span."""
-    scores, crops = workspace.records.load(record), [np.empty(0, CROP)]
-    for index, tile in enumerate(tiles):
-        cells = owned_cells(tile.rect, workspace.job.octaves[tile.octave], grid, stride)
-        values = scores[f"_scores_{index}"].reshape(cells.height, cells.width).astype(float)
-        drawn = np.random.default_rng([seed, tile.octave, *tile.rect]).random(values.shape) < rate
-        corners = np.argwhere(drawn & (span[0] <= values) & (values < span[1]))[:, ::-1] + cells[:2]
-        rects = boxes.intersection(np.hstack([corners - 1, corners + 2]), np.array(cells)) * stride
-        crops.append(make_crops(tile.octave, rects, rects, Look.GLANCE))
-    return {"crops": np.concatenate(crops)}

@@ -8,11 +8,9 @@ import numpy as np
 
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import object_sizes, try_croppings
-from msr_batch.job.planning import sample_windows
 from msr_batch.job.records import Record
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Workspace
-from msr_batch.selection.crops import CROP
 from msr_batch.selection.tuned import training
 from msr_batch.selection.tuned.examples import Examples, cut_chips
 from msr_batch.selection.tuned.scorer import Inputs, TunedScorer, beta_for
@@ -22,7 +20,6 @@ _FIRST_STEPS = 300
 _FEWEST_STEPS, _STEPS_PER_OBJECT, _STEPS_PER_SLICE, _MOST_STEPS = 600, 0.15, 0.65, 3000
 # The first fit scores this many pixels at its beta, and its best windows fill these many canvases.
 _MINED_PIXELS, _MINED_CANVASES, _MINED_SHARE = 64e6, 90, 0.07
-_CLUTTER = 1500
 _NEIGHBOURHOOD = 1024  # chips this near each other, in the network's pixels, are read together
 
 
@@ -30,27 +27,27 @@ def tune(ground: JobGround, rng: np.random.Generator, audit: int) -> tuple[Tuned
     """Also sets the ground's cropping. A fit takes one core, so the others get on with `audit` slices."""
     settings, notes = ground.search.request.settings, list[str]()
     inputs = Inputs(beta_for(object_sizes(ground.findings)), settings.contrast)
-    fitting = _start_fit(ground, inputs, None, _FIRST_STEPS, np.empty(0, CROP))
+    fitting = _start_fit(ground, inputs, None, _FIRST_STEPS)
     ground.settle()
     if settings.margin is None:
         ground.cropping, notes = try_croppings(ground, TunedScorer(inputs, b"").stride, rng)
     ground.draw(min(audit, 8))
     first = fitting()
-    clutter = _mine(ground, dataclasses.replace(first, draft=True))
+    _mine(ground, dataclasses.replace(first, draft=True))
 
     steps = (
         _FEWEST_STEPS
         + _STEPS_PER_OBJECT * len(ground.findings.detections)
         + _STEPS_PER_SLICE * len(ground.slices)
     )
-    fitting = _start_fit(ground, inputs, first.weights, min(round(steps), _MOST_STEPS), clutter)
+    fitting = _start_fit(ground, inputs, first.weights, min(round(steps), _MOST_STEPS))
     ground.run("second looks", ground.search.crops[:0])
     ground.draw(audit)
     return fitting(), notes
 
 
-def _mine(ground: JobGround, scorer: TunedScorer) -> np.ndarray:
-    """Run the windows that the first fit likes best. Gives crops of the clutter that fools it."""
+def _mine(ground: JobGround, scorer: TunedScorer) -> None:
+    """Run the windows that the first fit likes best: more objects, and the clutter that fools it."""
     search, pilot = ground.search, ground.findings
     octave, box = pilot.in_octave(pilot.candidates)
     richest = np.argsort([-len(held) for held in search.by_batch(search.batches, octave, box)], kind="stable")
@@ -68,30 +65,15 @@ def _mine(ground: JobGround, scorer: TunedScorer) -> np.ndarray:
             break
         share /= excess
     ground.run("pilot", crops)
-    return _clutter(ground, 1.5 * occupied, min(15 * occupied, 0.3))
-
-
-def _clutter(ground: JobGround, start: float, stop: float) -> np.ndarray:
-    """So few windows between these ranks hold an object that they pass for empty, with no detector run."""
-    search, scored = ground.search, ground.scored
-    span = scored.ranking.threshold(stop), scored.ranking.threshold(start)
-    draw = span, _CLUTTER / max((stop - start) * ground.windows, 1), search.request.settings.seed
-    tasks = [
-        Task(sample_windows, (record, tiles, search.rules.grid, scored.scorer.stride, *draw), None)
-        for record, tiles in zip(scored.records, scored.batches, strict=True)
-    ]
-    return np.concatenate([record["crops"] for record in search.runner.run("planning", tasks)])
 
 
 def _start_fit(
-    ground: JobGround, inputs: Inputs, start: bytes | None, steps: int, clutter: np.ndarray
+    ground: JobGround, inputs: Inputs, start: bytes | None, steps: int
 ) -> Callable[[], TunedScorer]:
     search, findings = ground.search, ground.findings
     seen, seed, min_score = findings.candidates, search.request.settings.seed, search.rules.min_score
     targets = np.where(seen["score"] < min_score, seen["score"] / (min_score or 1), 1)
-    examples = Examples.choose(
-        np.concatenate([findings.crops, clutter]), *findings.in_octave(seen), targets, inputs.beta, seed
-    )
+    examples = Examples.choose(findings.crops, *findings.in_octave(seen), targets, inputs.beta, seed)
     wait = search.runner.start("fitting", Task(fit, (examples, inputs, start, steps, seed), search.imagery))
     return lambda: TunedScorer(inputs, wait()["weights"].tobytes())
 

@@ -17,7 +17,7 @@ _FEWEST_AUDITED = 4
 _TOLERATED = (
     0.045  # without --confidence, an audit must rule out this loss, or 2.5 allowances if that is more
 )
-_CAUTION = 0.5  # standard deviations by which the forecast must meet the target
+_CAUTION = 0.25  # standard deviations by which the forecast must meet the target
 _WIDE = 0.4  # a search of more windows than this deserves a word
 _GROWTH = np.array([1.2, 1.35, 1.5, 1.75, 2.0])
 TOO_FEW = "there are too few objects for an audit to vouch for a selection"
@@ -121,7 +121,7 @@ def reach_recall(ground: Ground, goal: Goal) -> Verdict:
     _must_pay(ground, min(least * _GROWTH[0], 1))
     objects = max(len(audit.ranks) * ground.population / size, ground.counts().sum(), 1)
     # Few steps, since the crops of one cannot share margins with those of another.
-    share = max(least / 2, 1 / ground.windows)
+    share = max(least / 2.5, 1 / ground.windows)
     steps = [_step(ground, 0, share, sure=min(objects / ground.windows, share))]
     forecast = _follow_yield(ground, goal, steps)
     share, notes, doubled = forecast.share, [], 0
@@ -179,7 +179,7 @@ def _follow_yield(ground: Ground, goal: Goal, steps: list[Step]) -> Forecast:
         if len(steps) > 2 and forecast.missing(share, _CAUTION) <= allowance:
             return forecast
         # The curve tends to steepen, so aim a little short, and look again.
-        enough = (growth for growth in _GROWTH if forecast.missing(min(share * growth, 1)) <= 1.2 * allowance)
+        enough = (growth for growth in _GROWTH if forecast.missing(min(share * growth, 1)) <= 1.3 * allowance)
         growth = next(enough, _GROWTH[-1])
 
 
