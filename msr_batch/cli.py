@@ -52,7 +52,8 @@ def commands() -> None:
 @_options_of(Settings)
 def run(**settings: Any) -> None:
     """Find objects in images, folders or patterns."""
-    click.echo(msr_batch.run(**settings))
+    # A switch that is absent must not override a profile.
+    click.echo(msr_batch.run(**{name: value or None for name, value in settings.items()}))
 
 
 @commands.command()

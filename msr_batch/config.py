@@ -35,6 +35,7 @@ def _numbers(value: Any) -> Any:
 
 
 Location = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+Contrast = Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"]
 Band = Annotated[int, Field(ge=1)]
 
 
@@ -129,9 +130,7 @@ class Settings(JobSettings):
 
     beta: float = _option("F", "MSR works on each octave resized by this.", 0.25, ge=0.02, le=1)
     window: int = _option("PX", "Side of the window that MSR is averaged over.", 64, ge=8, le=1024)
-    contrast: Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"] = _option(
-        None, "Contrast normalisation before MSR.", "none"
-    )
+    contrast: Contrast = _option(None, "Contrast normalisation before MSR.", "none")
     store_maps: bool = _option(None, "Store the pyramid, saliency and scores of small scenes too.", False)
 
     @model_validator(mode="after")

@@ -47,9 +47,11 @@ class JobGround:
     def run(self, stage: str, crops: np.ndarray) -> None:
         """Second looks that are due go along, so that they need no round of their own."""
         due = self.findings.second_looks(self.cropping.phase, self._follow_hints)
-        self.done = np.union1d(
-            self.done, self.search.run(stage, in_reading_order(np.concatenate([crops, due])))
-        )
+        numbers = self.search.run(stage, in_reading_order(np.concatenate([crops, due])))
+        self.done = np.union1d(self.done, numbers)
+
+    def look_again(self) -> None:
+        self.run("second looks", self.search.crops[:0])
 
     def run_whole(self, stage: str, chosen: np.ndarray) -> None:
         self.done = np.union1d(self.done, self.search.run(stage, self.slices.crops[chosen]))
@@ -61,25 +63,22 @@ class JobGround:
         for part, cropping in ((sure, self.cropping.sure), (share * (share > sure), self.cropping)):
             if part:
                 earlier = np.concatenate([self.search.crops[self.done], crops])
-                crops = np.concatenate(
-                    [crops, self.search.plan(self.scored, threshold(part), cropping, earlier)]
-                )
+                added = self.search.plan(self.scored, threshold(part), cropping, earlier)
+                crops = np.concatenate([crops, added])
         return crops
 
     def widen(self, share: float, sure: float = 0) -> None:
         self.run("detecting", self.plan(share, sure))
-        self.run("second looks", self.search.crops[:0])  # so that what this step finds is counted for it
+        self.look_again()  # so that what this step finds is counted for it
 
     def pays(self, share: float) -> bool:
-        return self.search.cost(self.plan(share)) < WORTH_PACKING * (
-            len(self.slices) - self.search.slices_run
-        )
+        remaining = len(self.slices) - self.search.slices_run
+        return self.search.cost(self.plan(share)) < WORTH_PACKING * remaining
 
     def draw(self, size: int) -> None:
         """Run the audit's slices, without yet looking at what they hold."""
-        self._audited = np.union1d(
-            self._audited, self.search.run("audit", self.slices.crops[self.order[:size]])
-        )
+        numbers = self.search.run("audit", self.slices.crops[self.order[:size]])
+        self._audited = np.union1d(self._audited, numbers)
 
     def audit(self, size: int) -> Audit:
         self.draw(size)
@@ -90,10 +89,7 @@ class JobGround:
         matched, kept = compare(both, alone)
         found, missed = both.detections[places >= 0], ~matched[places >= 0]
         searched = alone.searched(*both.in_octave(found))
-        lost, gained = (
-            missed & searched,
-            int(np.count_nonzero(~kept & (place[self.slices.holding(alone)] >= 0))),
-        )
+        lost, gained = missed & searched, int((~kept & (place[self.slices.holding(alone)] >= 0)).sum())
         self.packing = {"checked": int(searched.sum()), "lost": int(lost.sum()), "gained": gained}
         flicker = np.flatnonzero(lost & (found["score"] < both.rules.flickers_below))
         # Boxes at the threshold come and go. They are a loss only if clearly more go than come.

@@ -51,7 +51,7 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "settings": request.settings.model_dump(
             exclude={"sources", "detector", "out", "profile", "scheduler"}
         )
-        | {"detector": request.job.recipe.name, "min_score": request.rules.min_score}
+        | {"detector": without_secrets(request.job.recipe.name), "min_score": request.rules.min_score}
         | {"profile": request.settings.profile and without_secrets(request.settings.profile)},
         "scenes": [
             {

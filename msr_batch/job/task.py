@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from msr_batch import __version__
 from msr_batch.digest import digest
 from msr_batch.job.records import Record
 from msr_batch.job.workspace import Workspace
@@ -22,7 +23,7 @@ class Task:
 
     @cached_property
     def key(self) -> str:
-        return f"{self.function.__name__}/{digest(self.depends_on, self.arguments)}"
+        return f"{self.function.__name__}/{digest(__version__, self.depends_on, self.arguments)}"
 
     def run(self, workspace: Workspace) -> Record:
         """Arrays whose name starts with an underscore stay in the record, for later tasks to read."""

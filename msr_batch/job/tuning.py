@@ -35,13 +35,9 @@ def tune(ground: JobGround, rng: np.random.Generator, audit: int) -> tuple[Tuned
     first = fitting()
     _mine(ground, dataclasses.replace(first, draft=True))
 
-    steps = (
-        _FEWEST_STEPS
-        + _STEPS_PER_OBJECT * len(ground.findings.detections)
-        + _STEPS_PER_SLICE * len(ground.slices)
-    )
+    objects, slices = len(ground.findings.detections), len(ground.slices)
+    steps = _FEWEST_STEPS + _STEPS_PER_OBJECT * objects + _STEPS_PER_SLICE * slices
     fitting = _start_fit(ground, inputs, first.weights, min(round(steps), _MOST_STEPS))
-    ground.run("second looks", ground.search.crops[:0])
     ground.draw(audit)
     return fitting(), notes
 
@@ -57,14 +53,14 @@ def _mine(ground: JobGround, scorer: TunedScorer) -> None:
     canvases = min(_MINED_CANVASES, _MINED_SHARE * len(ground.slices))
     # The share of windows that hold an object, if the pilot is anything to go by.
     windows = ground.windows * len(search.batches) / len(ground.scored.batches)
-    occupied = len(pilot.detections) / (len(ground.slices) - ground.population) * len(ground.slices) / windows
-    share = occupied
+    share = len(pilot.detections) / (1 - ground.population / len(ground.slices)) / windows
     for _ in range(3):
         crops = ground.plan(share, sure=0.7 * share)
         if (excess := search.cost(crops) / max(canvases, 1)) < 1.1:
             break
         share /= excess
     ground.run("pilot", crops)
+    ground.look_again()  # a cut object would teach the fit a wrong centre
 
 
 def _start_fit(
@@ -73,7 +69,9 @@ def _start_fit(
     search, findings = ground.search, ground.findings
     seen, seed, min_score = findings.candidates, search.request.settings.seed, search.rules.min_score
     targets = np.where(seen["score"] < min_score, seen["score"] / (min_score or 1), 1)
-    examples = Examples.choose(findings.crops, *findings.in_octave(seen), targets, inputs.beta, seed)
+    examples = Examples.choose(
+        findings.crops_in_bounds, *findings.in_octave(seen), targets, inputs.beta, seed
+    )
     wait = search.runner.start("fitting", Task(fit, (examples, inputs, start, steps, seed), search.imagery))
     return lambda: TunedScorer(inputs, wait()["weights"].tobytes())
 

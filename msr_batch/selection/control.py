@@ -14,9 +14,8 @@ LARGEST_AUDIT = 0.5  # of the slices; past this, scanning everything is about as
 WORTH_PACKING = 0.8  # of the cost of whole slices: packing wastes some canvas, and calls for second looks
 _LARGEST_BUDGET_AUDIT = 0.1
 _FEWEST_AUDITED = 4
-_TOLERATED = (
-    0.045  # without --confidence, an audit must rule out this loss, or 2.5 allowances if that is more
-)
+# Without --confidence, an audit must rule out this loss, or 2.5 allowances if that is more.
+_TOLERATED = 0.045
 _CAUTION = 0.25  # standard deviations by which the forecast must meet the target
 _WIDE = 0.4  # a search of more windows than this deserves a word
 _GROWTH = np.array([1.2, 1.35, 1.5, 1.75, 2.0])
@@ -118,11 +117,12 @@ def first_audit(ground: Ground, goal: Goal) -> tuple[Audit, int]:
 def reach_recall(ground: Ground, goal: Goal) -> Verdict:
     audit, size = first_audit(ground, goal)
     least = _least_share(audit, goal)
-    _must_pay(ground, min(least * _GROWTH[0], 1))
     objects = max(len(audit.ranks) * ground.population / size, ground.counts().sum(), 1)
+    # Up to here the pilot may have found everything already, and a step that finds nothing would mislead.
+    occupied = min(objects / ground.windows, _WIDE)
+    _must_pay(ground, min(max(least, occupied) * _GROWTH[0], 1))
     # Few steps, since the crops of one cannot share margins with those of another.
-    share = max(least / 2.5, 1 / ground.windows)
-    steps = [_step(ground, 0, share, sure=min(objects / ground.windows, share))]
+    steps = [_step(ground, 0, max(least / 2.5, occupied), sure=occupied)]
     forecast = _follow_yield(ground, goal, steps)
     share, notes, doubled = forecast.share, [], 0
     if share > _WIDE:
@@ -176,7 +176,7 @@ def _follow_yield(ground: Ground, goal: Goal, steps: list[Step]) -> Forecast:
         forecast = Forecast(steps)
         # A bound can only close on the target if well under the allowance is missing.
         allowance = goal.allowance(ground.counts().sum()) / (4 if goal.confidence else 1)
-        if len(steps) > 2 and forecast.missing(share, _CAUTION) <= allowance:
+        if share == 1 or (len(steps) > 2 and forecast.missing(share, _CAUTION) <= allowance):
             return forecast
         # The curve tends to steepen, so aim a little short, and look again.
         enough = (growth for growth in _GROWTH if forecast.missing(min(share * growth, 1)) <= 1.3 * allowance)
@@ -188,9 +188,8 @@ def _least_share(audit: Audit, goal: Goal) -> float:
     worst = np.zeros(audit.slices.max(initial=0) + 1)
     np.maximum.at(worst, audit.slices, audit.ranks)
     spare = (1 - goal.recall) * len(audit.ranks)
-    return float(
-        np.append(np.sort(worst)[::-1], np.zeros(len(audit.ranks) + 3))[ceil(spare + sqrt(spare)) + 1]
-    )
+    left_out = ceil(spare + sqrt(spare)) + 1
+    return float(np.sort(worst)[-1 - left_out]) if left_out < len(worst) else 0.0
 
 
 def _must_pay(ground: Ground, share: float, why: str = _NO_GAIN) -> None:

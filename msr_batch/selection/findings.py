@@ -63,6 +63,13 @@ class Findings:
     def crops(self) -> np.ndarray:
         return self.all_crops[self.numbers]
 
+    @property
+    def crops_in_bounds(self) -> np.ndarray:
+        """With cores that stop at the scene's edge."""
+        crops = self.crops.copy()
+        crops["core"] = crops["core"].clip(0, np.tile(self._extents[crops["octave"]], 2))
+        return crops
+
     @cached_property
     def detections(self) -> np.ndarray:
         sure = self._standing[self._standing["score"] >= self.rules.min_score]

@@ -2,12 +2,13 @@
 
 import io
 import zipfile
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator
 
 from msr_batch import storage
+from msr_batch.config import Contrast
 from msr_batch.errors import SettingsError
 from msr_batch.grid import PHASE
 from msr_batch.selection.crops import HALF_PHASE, Cropping
@@ -25,7 +26,7 @@ class Fitted(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, ser_json_bytes="base64", val_json_bytes="base64")
 
     beta: float
-    contrast: Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"]
+    contrast: Contrast
     cropping: Cropping
     detector: str  # its fingerprint
     weights: bytes = Field(repr=False)
