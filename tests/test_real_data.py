@@ -3,6 +3,7 @@ import numpy as np
 from support.scenes import boxes_of
 
 from msr_batch.detections.boxes import match
+from msr_batch.detectors import find_detector
 
 
 def test_cfar_finds_most_ships_in_sar(run, data):
@@ -34,3 +35,24 @@ def test_packing_keeps_the_reference_detectors_answers(run, data):
     kept, true = match(everything, boxes_of(packed))
     assert len(everything) > 10 and kept.mean() > 0.9 and true.mean() > 0.9
     assert packed.report["canvas_fill"]
+
+
+def test_two_joined_models_get_an_interval_for_each_class(run, data):
+    models = [str(data.parent / "models" / name) for name in ("aircraft.onnx", "tank.onnx")]
+    loaded = []
+
+    def both(rgb):
+        loaded.extend(find_detector(model, None, 0.5).load() for model in models[len(loaded) :])
+        rows = [detector.detect(rgb[None], 0.1)[0] for detector in loaded]
+        rows[1][:, 5] = 1
+        return np.concatenate(rows)
+
+    both.labels = ["aircraft", "tank"]
+    images = [sorted((data / kind / "images").iterdir())[0] for kind in ("aircraft", "tanks")]
+    settings = {"detector": both, "input_size": 640, "min_score": 0.5}
+    everything = run(images, recall=1, **settings).report["classes"]
+    selected = run(images, scorer="msr", budget=0.05, **settings).report["classes"]
+    assert [entry["label"] for entry in selected] == both.labels
+    for whole, part in zip(everything, selected, strict=True):
+        assert part["recall"]["lower"] <= part["detections"] / whole["detections"]
+    assert selected[0]["recall"] != selected[1]["recall"]

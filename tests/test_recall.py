@@ -137,6 +137,12 @@ def test_the_audit_notices_packing_losses_where_there_was_no_trial(run, tmp_path
     assert same_boxes(result, boxes) and "packing hid" in notes(result)
 
 
+def test_the_audit_notices_boxes_that_packing_makes_up(run, tmp_path):
+    scene, boxes = planted_scene(tmp_path / "scene.tif", SIDE, 500, spacing=160)
+    result = run(scene, detector=f"{DETECTORS}:fanciful", scorer="msr", margin=16, window=32)
+    assert same_boxes(result, boxes) and "made the detector add" in notes(result)
+
+
 def test_many_scenes_share_one_pilot(run, tmp_path):
     planted = [planted_scene(tmp_path / f"{seed}.tif", 1024, 20, seed) for seed in range(30)]
     report = run([scene for scene, _ in planted], tile_size=2048).report

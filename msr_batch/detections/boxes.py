@@ -56,6 +56,7 @@ def touching_pairs(
 
     def entries(boxes: np.ndarray, groups: np.ndarray | int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         x0, y0, x1, y1 = np.floor((boxes - np.tile(low, 2)) / side).astype(np.int64).T
+        x1, y1 = np.maximum(x0, x1), np.maximum(y0, y1)  # a label may be drawn backwards
         box, place = _runs((x1 - x0 + 1) * (y1 - y0 + 1))
         down, across = np.divmod(place, (x1 - x0 + 1)[box])
         first = (np.asarray(groups, np.int64) * rows + y0) * columns + x0

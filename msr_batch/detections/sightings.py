@@ -31,6 +31,13 @@ def mostly_inside(piece: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return boxes.area(boxes.intersection(piece, whole)) >= 0.6 * boxes.area(piece)
 
 
+def holding(outer: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of sightings of one class, of which the first holds most of the second."""
+    i, j = boxes.touching_pairs(outer["box"], inner["box"], outer["scene"], inner["scene"])
+    held = mostly_inside(inner["box"][j], outer["box"][i]) & (outer["label"][i] == inner["label"][j])
+    return i[held], j[held]
+
+
 def kinds(sightings: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """A number for each pairing of scene and class. `classes` is sorted and holds every class."""
     return sightings["scene"].astype(np.int64) * len(classes) + np.searchsorted(classes, sightings["label"])

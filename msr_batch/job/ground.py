@@ -10,6 +10,10 @@ from msr_batch.job.slices import Slices
 from msr_batch.selection.control import WORTH_PACKING, Audit
 from msr_batch.selection.crops import Cropping, in_reading_order
 from msr_batch.selection.findings import Findings, compare
+from msr_batch.selection.second_looks import second_looks
+
+_CLEARLY = 2.33  # standard deviations
+_GAINS_ALLOWED = 0.01
 
 
 class JobGround:
@@ -46,7 +50,7 @@ class JobGround:
 
     def run(self, stage: str, crops: np.ndarray) -> None:
         """Second looks that are due go along, so that they need no round of their own."""
-        due = self.findings.second_looks(self.cropping.phase, self._follow_hints)
+        due = second_looks(self.findings, self.cropping.phase, self._follow_hints)
         numbers = self.search.run(stage, in_reading_order(np.concatenate([crops, due])))
         self.done = np.union1d(self.done, numbers)
 
@@ -91,12 +95,14 @@ class JobGround:
         searched = alone.searched(*both.in_octave(found))
         lost, gained = missed & searched, int((~kept & (place[self.slices.holding(alone)] >= 0)).sum())
         self.packing = {"checked": int(searched.sum()), "lost": int(lost.sum()), "gained": gained}
+        excess = gained - int(lost.sum())
+        invented = excess > _GAINS_ALLOWED * searched.sum() + _CLEARLY * sqrt(gained + lost.sum())
         flicker = np.flatnonzero(lost & (found["score"] < both.rules.flickers_below))
         # Boxes at the threshold come and go. They are a loss only if clearly more go than come.
-        balanced = len(flicker) - gained <= 2.33 * sqrt(len(flicker) + gained)
+        balanced = len(flicker) - gained <= _CLEARLY * sqrt(len(flicker) + gained)
         lost[flicker[: None if balanced else gained]] = False
         ranks = self.search.ranks(self.scored, *both.in_octave(found))
-        return Audit(places[places >= 0], ranks, found["label"], missed & ~searched, lost)
+        return Audit(places[places >= 0], ranks, found["label"], missed & ~searched, lost, excess * invented)
 
     def spend_audit(self, size: int) -> None:
         self.run_whole("audit", self.order[:size])

@@ -18,8 +18,8 @@ from msr_batch.imagery.scene import Scene, describe, find_sources
 from msr_batch.job.pyramids import levels_from
 from msr_batch.job.records import Records
 from msr_batch.job.workspace import Copy, Job
-from msr_batch.selection.findings import Rules
 from msr_batch.selection.profile import Profile
+from msr_batch.selection.rules import Rules
 
 OUTPUTS = ("detections.parquet", "report.json", "report.html", "profile", "scenes.zarr")
 _FEW_SCENES = 16

@@ -20,6 +20,7 @@ from msr_batch.job.task import Task
 from msr_batch.selection.crops import CROP, Cropping, Look
 from msr_batch.selection.findings import Findings
 from msr_batch.selection.packing import pack
+from msr_batch.selection.second_looks import second_looks
 from msr_batch.selection.windows import Scorer
 
 NO_CROPS = np.empty(0, np.intp)
@@ -179,6 +180,6 @@ class Search:
 
     def settle(self, findings: Findings, phase: int, follow_hints: bool) -> Findings:
         """Take second looks until none is due."""
-        while len(due := findings.second_looks(phase, follow_hints)):
+        while len(due := second_looks(findings, phase, follow_hints)):
             findings = self.findings(findings.numbers, self.run("second looks", due))
         return findings

@@ -36,6 +36,7 @@ class Audit:
     labels: np.ndarray
     skipped: np.ndarray  # missed, because the search did not look there
     disturbed: np.ndarray  # missed, although it did
+    invented: int = 0  # boxes that only packing gave, if clearly more than it lost
 
     def misses(self, size: int, label: int | None = None) -> np.ndarray:
         missed = (self.skipped | self.disturbed) & (True if label is None else self.labels == label)
@@ -131,6 +132,8 @@ def reach_recall(ground: Ground, goal: Goal) -> Verdict:
         searched = int(ground.counts().sum())
         size = max(size, goal.audit_size(ground.population, searched, forecast.cluster, look))
         audit = ground.audit(size)
+        if audit.invented:
+            raise ScanEverything(f"the audit found that packing made the detector add {audit.invented} boxes")
         sample = Sample(ground.population, audit.misses(size), forecast.cluster)
         found = searched + int(sample.misses.sum())
         most = sample.most_missing(goal.tail(look))

@@ -37,6 +37,12 @@ def fussy(rgb):
     return rows if len(rows := squares(rgb)) < 5 and rgb[-1].std(axis=0).any() else []
 
 
+def fanciful(rgb):
+    """Sees double on a crowded canvas."""
+    rows = squares(rgb)
+    return rows + [(*row[:5], 1) for row in rows if len(rows) > 6]
+
+
 def slow(rgb):
     with Path(os.environ["CALL_LOG"]).open("a") as log:
         log.write(f"{os.getpid()}\n")

@@ -1,0 +1,30 @@
+"""Megapixels a second on one core, for opening a scene and making its pyramid, MSR and window scores."""
+
+import sys
+import tempfile
+import time
+
+from msr_batch.config import JobSettings
+from msr_batch.job.cluster import connect
+from msr_batch.job.request import read_request
+from msr_batch.job.runner import running
+from msr_batch.job.search import Search
+from msr_batch.selection.msr_scorer import MsrScorer
+
+
+def survey(scene, client):
+    with tempfile.TemporaryDirectory() as out:
+        started = time.perf_counter()
+        request = read_request(scene, {"detector": "cfar", "out": out}, has_client=True)
+        with running(request.job, client, quiet=True) as runner:
+            Search(request, runner).score(MsrScorer(0.25, 64, "none"))
+        speed = request.job.octaves[0].bounds().area / 1e6 / (time.perf_counter() - started)
+    return speed, {stage: round(seconds, 2) for stage, seconds in runner.seconds.items()}
+
+
+if __name__ == "__main__":
+    with connect(JobSettings(sources=sys.argv[1:], out=".", workers=1), None, 1) as client:
+        survey(sys.argv[1], client)  # so that the worker's imports are not counted
+        for scene in sys.argv[1:]:
+            speed, stages = survey(scene, client)
+            print(f"{scene}: {speed:.0f} Mpx/s, {stages}")

@@ -1,0 +1,46 @@
+"""What counts as a detection, and how much a crop's lack of context may change that."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from msr_batch.grid import PHASE, SliceGrid
+
+# A crop's edge that touches an object can move its score's odds by this factor. The effect fades with room.
+DOUBT = 9.0
+_FLICKER = 3.0
+
+
+@dataclass(frozen=True)
+class Rules:
+    grid: SliceGrid
+    min_score: float
+    merge_iou: float
+    class_blind: bool
+
+    @property
+    def context(self) -> int:
+        """The room around an object that the exhaustive run can be counted on to give."""
+        return max(int(self.grid.margin_xy.min()), PHASE)
+
+    @property
+    def enough_room(self) -> int:
+        """With this much around its centre, an object scores about as it does in a slice."""
+        return 7 * self.context // 8
+
+    def score_at(self, odds: Any) -> Any:
+        """The score whose odds are these times those of `min_score`."""
+        score = self.min_score
+        return score / (score + (1 - score) / odds) if 0 < score < 1 else score
+
+    @property
+    def lowest_score(self) -> float:
+        """Weaker boxes could not become detections with any amount of context."""
+        return self.score_at(1 / DOUBT)
+
+    @property
+    def flickers_below(self) -> float:
+        return self.score_at(_FLICKER)
+
+    @property
+    def flickers_above(self) -> float:
+        return self.score_at(1 / _FLICKER)
