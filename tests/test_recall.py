@@ -80,7 +80,7 @@ def test_confidence_goes_on_until_the_lower_bound_meets_the_target(first, run):
 
 def test_a_profile_from_other_imagery_is_fitted_again(first, run, tmp_path):
     scene, boxes = cluttered(
-        tmp_path / "other.tif", seed=1, decoys=12_000, colour=(205, 0, 0), decoy=(200, 240, 230)
+        tmp_path / "other.tif", seed=1, decoys=12_000, colour=(202, 80, 80), decoy=(200, 240, 230)
     )
     result = run(scene, profile=first[2].out)
     assert share_found(result, boxes) >= 0.99

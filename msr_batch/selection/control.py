@@ -17,7 +17,7 @@ _FEWEST_AUDITED = 4
 # Without --confidence, an audit must rule out this loss, or 2.5 allowances if that is more.
 _TOLERATED = 0.045
 _CAUTION = 0.25  # standard deviations by which the forecast must meet the target
-_WIDE = 0.4  # a search of more windows than this deserves a word
+_WIDE = 0.4  # of the windows; a search that needs more takes them all
 _GROWTH = np.array([1.2, 1.35, 1.5, 1.75, 2.0])
 TOO_FEW = "there are too few objects for an audit to vouch for a selection"
 _NO_GAIN = "the windows that the recall needs would cost about as much"
@@ -173,7 +173,9 @@ def _step(ground: Ground, start: float, stop: float, sure: float = 0) -> Step:
 def _follow_yield(ground: Ground, goal: Goal, steps: list[Step]) -> Forecast:
     growth = 2.0
     while True:
-        share = min(steps[-1].stop * growth, 1)
+        # Crops of a wide search cover most of the scene already, and its forecast has proved wrong.
+        share = steps[-1].stop * growth
+        share = 1 if share > _WIDE else share
         _must_pay(ground, share)
         steps.append(_step(ground, steps[-1].stop, share))
         forecast = Forecast(steps)
