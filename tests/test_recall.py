@@ -19,16 +19,15 @@ from support.scenes import (
 
 import msr_batch
 from msr_batch.selection.profile import Profile
+from msr_batch.selection.tuned import network
 
 SIDE = 5760  # 900 slices
 
 
-def cluttered(path, seed, decoys=700, colour=(250, 240, 230), decoy=(150, 255, 255)):
-    """700 objects, among decoys that MSR likes as much."""
-    count, boxes = 700, scatter(SIDE, SIDE, 700 + decoys, spacing=48, seed=seed)
-    return write(
-        path, plant(plant(ground(SIDE, SIDE, seed), boxes[count:], decoy), boxes[:count], colour)
-    ), boxes[:count]
+def cluttered(path, seed):
+    """700 objects, among as many decoys that MSR likes as much."""
+    objects, decoys = np.split(scatter(SIDE, SIDE, 1400, spacing=48, seed=seed), 2)
+    return write(path, plant(plant(ground(SIDE, SIDE, seed), decoys, (150, 255, 255)), objects)), objects
 
 
 def notes(result):
@@ -78,11 +77,14 @@ def test_confidence_goes_on_until_the_lower_bound_meets_the_target(first, run):
     assert not report["exhaustive"] and report["recall"]["lower"] >= 0.98 > result.report["recall"]["lower"]
 
 
-def test_a_profile_from_other_imagery_is_fitted_again(first, run, tmp_path):
-    scene, boxes = cluttered(
-        tmp_path / "other.tif", seed=1, decoys=12_000, colour=(202, 80, 80), decoy=(200, 240, 230)
-    )
-    result = run(scene, profile=first[2].out)
+def test_a_profile_that_does_not_see_the_objects_is_fitted_again(first, run, tmp_path):
+    """Its scorer is turned upside down, as if it came from imagery in which squares were the clutter."""
+    scene, boxes, earlier = first
+    profile = Profile.read(earlier.out)
+    *layers, last = network.from_bytes(profile.fitted.weights)
+    blind = profile.fitted.model_copy(update={"weights": network.to_bytes([*layers, -last])})
+    (tmp_path / "profile").write_bytes(profile.model_copy(update={"fitted": blind}).to_bytes())
+    result = run(scene, profile=tmp_path / "profile")
     assert share_found(result, boxes) >= 0.99
     assert "the profile's scorer ranked" in notes(result) and not result.report["exhaustive"]
 
