@@ -14,7 +14,7 @@ from measure import read_output
 
 from msr_batch.detections.boxes import area, centres
 from msr_batch.grid import Rect, SliceGrid
-from msr_batch.selection.control import WORTH_PACKING, Audit, Goal, ScanEverything, reach_recall
+from msr_batch.selection.control import Audit, Goal, ScanEverything, reach_recall
 from msr_batch.selection.crops import Cropping, cover
 from msr_batch.selection.ranking import Ranking, histogram
 from msr_batch.selection.recall import EXACT
@@ -58,9 +58,12 @@ class Replay:
     def widen(self, share, sure=0):
         self.share = share
 
-    def pays(self, share):
-        left = (self.population - self.audited) / self.cache.slices
-        return self.cache.cost(share) - self.cache.cost(self.share) < WORTH_PACKING * left
+    @property
+    def slices_left(self):
+        return self.population - self.audited
+
+    def cost(self, share):
+        return (self.cache.cost(share) - self.cache.cost(self.share)) * self.cache.slices
 
     def audit(self, size):
         self.audited, places = size, self._places()

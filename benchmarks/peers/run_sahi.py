@@ -10,11 +10,14 @@ from sahi.predict import get_sliced_prediction
 Image.MAX_IMAGE_PIXELS = None
 
 scene, model, min_score, out = sys.argv[1:]
+with Image.open(scene) as picture:
+    # Given the path of a scene of over 2 GB, SAHI swaps red and blue.
+    image = np.asarray(picture) if 3 * picture.width * picture.height >= 2**31 else scene
 detector = AutoDetectionModel.from_pretrained(
     model_type="ultralytics", model_path=model, confidence_threshold=float(min_score), device="cpu"
 )
 result = get_sliced_prediction(
-    scene,
+    image,
     detector,
     slice_height=640,
     slice_width=640,

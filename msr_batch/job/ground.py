@@ -7,7 +7,7 @@ import numpy as np
 from msr_batch.job.scoring import Scored
 from msr_batch.job.search import NO_CROPS, Search
 from msr_batch.job.slices import Slices
-from msr_batch.selection.control import WORTH_PACKING, Audit
+from msr_batch.selection.control import Audit
 from msr_batch.selection.crops import Cropping, in_reading_order
 from msr_batch.selection.findings import Findings, compare
 from msr_batch.selection.second_looks import second_looks
@@ -75,9 +75,12 @@ class JobGround:
         self.run("detecting", self.plan(share, sure))
         self.look_again()  # so that what this step finds is counted for it
 
-    def pays(self, share: float) -> bool:
-        remaining = len(self.slices) - self.search.slices_run
-        return self.search.cost(self.plan(share)) < WORTH_PACKING * remaining
+    @property
+    def slices_left(self) -> int:
+        return len(self.slices) - self.search.slices_run
+
+    def cost(self, share: float) -> float:
+        return self.search.cost(self.plan(share))
 
     def draw(self, size: int) -> None:
         """Run the audit's slices, without yet looking at what they hold."""

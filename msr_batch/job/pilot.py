@@ -70,8 +70,13 @@ def try_croppings(ground: JobGround, stride: int, rng: np.random.Generator) -> t
         packed = search.findings(search.run("pilot", _crops_of(pilot, tried, stride, cropping)))
         packed = search.settle(packed, cropping.phase, follow_hints=False)
         matched, kept = compare(pilot, packed)
-        gained = ~kept & pilot.searched(*packed.in_octave(packed.detections))
-        if max((tried & ~matched).sum(), gained.sum()) <= _TRIAL_CHANGES * tried.sum() + 1:
+        added = ~kept & pilot.searched(*packed.in_octave(packed.detections))
+        # So few objects cannot tell flicker from harm. The audit judges those near the threshold.
+        lost, gained = (
+            (changed & (each.detections["score"] >= search.rules.flickers_below)).sum()
+            for changed, each in ((tried & ~matched, pilot), (added, packed))
+        )
+        if max(lost, gained) <= _TRIAL_CHANGES * tried.sum() + 1:
             note = (
                 f"packing disturbed the detector, so the margin is {cropping.margin} px, not {first.margin}"
             )

@@ -19,7 +19,7 @@ _UNKNOWN = dict.fromkeys(("estimate", "lower", "upper"))
 
 def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
     request, found = search.request, outcome.findings.detections
-    verdict = None if outcome.exhaustive else outcome.verdict
+    verdict = outcome.verdict
     labels, counts = np.unique(found["label"], return_counts=True)
     per_scene = np.bincount(found["scene"], minlength=len(request.job.scenes)).tolist()
     assert request.job.recipe is not None

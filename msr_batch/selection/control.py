@@ -1,7 +1,6 @@
 """Recall control: widen the search until little is forecast to be left. An audit has the last word."""
 
 from dataclasses import dataclass
-from itertools import count
 from math import ceil, sqrt
 from typing import Protocol
 
@@ -11,14 +10,15 @@ from msr_batch.selection.forecast import Forecast, Step
 from msr_batch.selection.recall import LOWER_TAIL, Sample, audit_size, cluster_size
 
 LARGEST_AUDIT = 0.5  # of the slices; past this, scanning everything is about as quick, and exact
-WORTH_PACKING = 0.8  # of the cost of whole slices: packing wastes some canvas, and calls for second looks
+_WORTH_PACKING = 0.8  # of the cost of whole slices: packing wastes some canvas, and calls for second looks
 _LARGEST_BUDGET_AUDIT = 0.1
 _FEWEST_AUDITED = 4
 # Without --confidence, an audit must rule out this loss, or 2.5 allowances if that is more.
 _TOLERATED = 0.045
 _CAUTION = 0.25  # standard deviations by which the forecast must meet the target
 _WIDE = 0.4  # of the windows; a search that needs more takes them all
-_GROWTH = np.array([1.2, 1.35, 1.5, 1.75, 2.0])
+_GROWTH = np.array([1.3, 1.5, 1.75, 2.0])
+_DEEP = 0.25  # of the windows; a miss that ranks below these is no ordinary tail of the scorer
 TOO_FEW = "there are too few objects for an audit to vouch for a selection"
 _NO_GAIN = "the windows that the recall needs would cost about as much"
 
@@ -59,8 +59,12 @@ class Ground(Protocol):
     def widen(self, share: float, sure: float = 0) -> None:
         """Search the best `share` of all windows. Most of the best `sure` of them will hold an object."""
 
-    def pays(self, share: float) -> bool:
-        """Whether widening that far is clearly cheaper than running the remaining slices."""
+    @property
+    def slices_left(self) -> int:
+        """Those that have not been run whole."""
+
+    def cost(self, share: float) -> float:
+        """Of widening that far, in slices."""
 
     def audit(self, size: int) -> Audit:
         """Of the first `size` slices of the population, which is in random order."""
@@ -125,10 +129,10 @@ def reach_recall(ground: Ground, goal: Goal) -> Verdict:
     # Few steps, since the crops of one cannot share margins with those of another.
     steps = [_step(ground, 0, max(least / 2.5, occupied), sure=occupied)]
     forecast = _follow_yield(ground, goal, steps)
-    share, notes, doubled = forecast.share, [], 0
+    share, notes, doubled, look = forecast.share, [], 0, 0
     if share > _WIDE:
         notes.append("objects kept turning up in windows that the scorer had ranked low")
-    for look in count():
+    while True:
         searched = int(ground.counts().sum())
         size = max(size, goal.audit_size(ground.population, searched, forecast.cluster, look))
         audit = ground.audit(size)
@@ -136,11 +140,17 @@ def reach_recall(ground: Ground, goal: Goal) -> Verdict:
             raise ScanEverything(f"the audit found that packing made the detector add {audit.invented} boxes")
         sample = Sample(ground.population, audit.misses(size), forecast.cluster)
         found = searched + int(sample.misses.sum())
-        most = sample.most_missing(goal.tail(look))
+        most, worst = sample.most_missing(goal.tail(look)), float(audit.ranks[audit.skipped].max(initial=0))
         too_many = sample.still_missing > goal.allowance(found)
-        if not too_many and most <= goal.tolerated * (found + most):
-            break
-        if too_many and (doubled >= 2 or sample.fewest_missing(0.2) > goal.allowance(found)):
+        clearly = too_many and (doubled >= 2 or sample.fewest_missing(0.2) > goal.allowance(found))
+        if most <= goal.tolerated * (found + most) and not (too_many if worst > _DEEP else clearly):
+            return Verdict(share, audit, sample, forecast.missing(share), tuple(notes))
+        # What ranks below a sample's worst is bounded as if it held no miss, so this needs no fresh audit.
+        if share < worst < _DEEP and ground.cost(worst) < 2 * size:
+            ground.widen(share := worst)
+            continue
+        look += 1
+        if clearly:
             notes.append(_complaint(audit, size))
             share = _widen_for(ground, audit, share, notes[-1])
             ground.spend_audit(size)
@@ -149,7 +159,6 @@ def reach_recall(ground: Ground, goal: Goal) -> Verdict:
             size, doubled = 2 * size, doubled + 1
             if size > LARGEST_AUDIT * ground.population:
                 raise ScanEverything("the audit could not rule out more misses than the recall allows")
-    return Verdict(share, audit, sample, forecast.missing(share), tuple(notes))
 
 
 def audit_share(ground: Ground, share: float) -> Verdict:
@@ -198,7 +207,7 @@ def _least_share(audit: Audit, goal: Goal) -> float:
 
 
 def _must_pay(ground: Ground, share: float, why: str = _NO_GAIN) -> None:
-    if not ground.pays(share):
+    if ground.cost(share) >= _WORTH_PACKING * ground.slices_left:
         raise ScanEverything(why)
 
 
