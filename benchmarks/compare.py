@@ -46,6 +46,7 @@ def arguments():
     )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--fit-on", type=Path, help="another scene, whose profile the run `profile` uses")
+    parser.add_argument("--exhaustive", type=Path, help="the output of an earlier --recall 1, to compare with")
     parser.add_argument("--peer-env", type=Path, default=HERE / ".peers", help="made if it does not exist")
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep the outputs")
     options = parser.parse_args()
@@ -118,6 +119,8 @@ def row(name, run, labels, earlier):
 def main():
     options, earlier = arguments(), {}
     labels = read_labels(options.scene.with_suffix(".json"))
+    if options.exhaustive:
+        earlier["exhaustive"] = None, *read_output(options.exhaustive)
     if options.keep:
         options.keep.mkdir(parents=True)  # an old one would be resumed, and look fast
     print(
