@@ -3,13 +3,12 @@
 import argparse
 import os
 import subprocess
-import sys
 import tempfile
 import venv
 from pathlib import Path
 
 import numpy as np
-from measure import read_labels, read_output, timed
+from measure import command, read_labels, read_output, timed
 
 from msr_batch.detections.boxes import match
 
@@ -46,7 +45,9 @@ def arguments():
     )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--fit-on", type=Path, help="another scene, whose profile the run `profile` uses")
-    parser.add_argument("--exhaustive", type=Path, help="the output of an earlier --recall 1, to compare with")
+    parser.add_argument(
+        "--exhaustive", type=Path, help="the output of an earlier --recall 1, to compare with"
+    )
     parser.add_argument("--peer-env", type=Path, default=HERE / ".peers", help="made if it does not exist")
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep the outputs")
     options = parser.parse_args()
@@ -63,7 +64,7 @@ def run_peer(name, options, folder):
             [python, "-m", "pip", "install", "-qr", HERE / "peers" / "requirements.txt"], check=True
         )
     out = folder / f"{name}.npy"
-    command = [
+    peer = [
         python,
         HERE / "peers" / f"run_{name}.py",
         options.scene,
@@ -71,13 +72,13 @@ def run_peer(name, options, folder):
         options.min_score,
         out,
     ]
-    cost = timed(command, os.environ | {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"})
+    cost = timed(peer, os.environ | {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"})
     return cost, np.load(out)[:, :4], None
 
 
 def run_ours(scene, flags, options, out):
     detector = ["--detector", options.model, "--min-score", options.min_score]
-    cost = timed([sys.executable, "-m", "msr_batch", "run", scene, *detector, *flags, "--out", out])
+    cost = timed(command("run", scene, *detector, *flags, "--out", out))
     return cost, *read_output(out)
 
 

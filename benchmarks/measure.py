@@ -1,7 +1,9 @@
 """Time a whole process, watch its memory, and mark its boxes."""
 
+import argparse
 import json
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -17,10 +19,11 @@ class Cost(NamedTuple):
     seconds: float
     memory: int  # the peak of the sum over all its processes
     largest: int  # the peak of any one
+    own: int  # the peak of the first
 
 
 def timed(command, env=None):
-    memory = largest = 0
+    memory = largest = own = 0
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
         process = psutil.Popen([str(part) for part in command], stdout=log, stderr=subprocess.STDOUT, env=env)
@@ -30,12 +33,12 @@ def timed(command, env=None):
                 break
             with suppress(psutil.NoSuchProcess):
                 sizes = [each.memory_info().rss for each in (process, *process.children(recursive=True))]
-                memory, largest = max(memory, sum(sizes)), max(largest, *sizes)
+                memory, largest, own = max(memory, sum(sizes)), max(largest, *sizes), max(own, sizes[0])
         seconds = time.perf_counter() - started
         if status:
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read()}")
-    return Cost(seconds, memory, largest)
+    return Cost(seconds, memory, largest, own)
 
 
 def read_labels(path):
@@ -49,3 +52,36 @@ def read_output(out):
     """The boxes and the report of a run."""
     table = pq.read_table(Path(out) / "detections.parquet", columns=["x_min", "y_min", "x_max", "y_max"])
     return np.column_stack(table.columns), json.loads((Path(out) / "report.json").read_text())
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "msr_batch", *arguments]
+
+
+def stopwatch(action):
+    started = time.perf_counter()
+    result = action()
+    return time.perf_counter() - started, result
+
+
+def print_row(*cells):
+    print(
+        "|",
+        " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells),
+        "|",
+        flush=True,
+    )
+
+
+def run_parts(parts, description, *arguments):
+    """A command line that runs some of these functions, each with its options and a new folder."""
+    parser = argparse.ArgumentParser(description=description)
+    for name in arguments:
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--only", nargs="+", choices=[part.__name__ for part in parts])
+    options = parser.parse_args()
+    for part in parts:
+        if not options.only or part.__name__ in options.only:
+            print(f"\n{part.__name__}: {part.__doc__}")
+            with tempfile.TemporaryDirectory() as folder:
+                part(options, Path(folder))

@@ -138,7 +138,7 @@ def cached(exhaustive, selective):
     scene, grid = report["scenes"][0], SliceGrid((640, 640), 128)
     [folder] = (Path(selective) / "scenes.zarr" / scene["store"]).glob(f"{report['scorer']}-*")
     scores = zarr.open_array(folder / "scores/1/scores", mode="r")[:].astype(np.float16)
-    extent, ranking = np.array([scene["width"], scene["height"]]), Ranking.of([histogram(scores)])
+    extent, ranking = np.array([scene["width"], scene["height"]]), Ranking.of(histogram(scores))
     stride, cells = round(scene["width"] / scores.shape[1]), Rect(0, 0, *scores.shape[::-1])
     x, y = (centres(boxes) // stride).astype(int).T
     column, row = grid.owner_xy(centres(boxes), extent).T

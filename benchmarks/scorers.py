@@ -6,7 +6,6 @@ by the product's own pilot, with the cached boxes for a detector. Shares are of 
 
 import argparse
 import tempfile
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -15,31 +14,49 @@ from measure import read_labels, read_output
 
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING
-from msr_batch.job import search as search_module
-from msr_batch.job import tuning
+from msr_batch.job import dispatch, tuning
 from msr_batch.job.cluster import connect
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import first_cropping, run_pilot
 from msr_batch.job.request import read_request
 from msr_batch.job.runner import running
+from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
+from msr_batch.saliency.entropy import Entropy
+from msr_batch.saliency.mapper import Mapper
 from msr_batch.selection.canvas import map_back
 from msr_batch.selection.crops import Cropping
-from msr_batch.selection.msr_scorer import MsrScorer, RandomScorer
+from msr_batch.selection.saliency_scorer import RandomScorer, surveyor
 from msr_batch.selection.tuned.scorer import Inputs
 
 LOSSES = (0.1, 0.05, 0.02, 0.01)
 
 
+class WithoutMsr(Inputs):
+    def saliency(self, image, rect):
+        return 128
+
+
+class WithEntropy(Inputs):
+    """In the place of MSR."""
+
+    def saliency(self, image, rect):
+        mapper = Mapper("entropy", min(self.beta, 0.25), entropy=Entropy("lab", 16, 0.7, 256, 0))
+        return (48 * np.log1p(np.nan_to_num(mapper.picture(image, rect, self.beta)))).clip(0, 255)
+
+
+INPUTS = {"tuned without MSR": WithoutMsr, "tuned with entropy": WithEntropy, "tuned": Inputs}
+
+
 def cached_detector(known):
-    def detect(workspace, canvases, *_):
+    def detect(workspace, canvases, looking):
         crops, found = np.concatenate(canvases), [np.empty(0, SIGHTING)]
         for number, index in zip(*boxes.touching_pairs(crops["rect"], known), strict=True):
             crop = crops[number]
             if boxes.holds(crop["rect"], boxes.centres(known[index])):
                 box = known[index] + np.tile(crop["at"] - crop["rect"][:2], 2)
                 found.append(map_back(np.array([[*box, 1, 0]]), crop, number, workspace.job.octaves[0], None))
-        return {"sightings": np.concatenate(found)}
+        return looking.record(workspace, found)
 
     return detect
 
@@ -60,29 +77,32 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scene", type=Path)
     parser.add_argument("exhaustive", help="the output of --recall 1 on it")
+    parser.add_argument("--entropy", action="store_true", help="also try entropy as the network's input")
     options = parser.parse_args()
+    if not options.entropy:
+        del INPUTS["tuned with entropy"]
     known = read_output(options.exhaustive)[0]
     objects = known[boxes.match(known, read_labels(options.scene.with_suffix(".json")))[0]]
     print(f"| {options.scene.stem} | {' | '.join(f'{loss:.0%} lost' for loss in LOSSES)} |")
     with (
         tempfile.TemporaryDirectory() as out,
-        mock.patch.object(search_module, "detect", cached_detector(known)),
+        mock.patch.object(dispatch, "detect", cached_detector(known)),
     ):
-        request = read_request(options.scene, {"detector": "cfar", "out": out}, has_client=False)
+        request = read_request({"sources": options.scene, "detector": "cfar", "out": out}, has_client=False)
         with (
             connect(request.settings, None, 64) as client,
             running(request.job, client, quiet=True) as runner,
         ):
-            search = search_module.Search(request, runner)
-            survey = search.score(MsrScorer(0.25, 64, "none"))
-            slices = Slices(survey, request.rules.grid, request.job.octaves)
+            search = Search(request, runner)
+            survey = search.score(surveyor(request.settings, None))
+            slices = Slices(survey, request.rules, request.job.octaves)
             scored = {"random": search.score(RandomScorer(0, 0.25)), "msr": survey}
-            for name, with_msr in (("tuned without MSR", False), ("tuned", True)):
+            for name, inputs in INPUTS.items():
                 ground = JobGround(search, slices, rng := np.random.default_rng(0))
                 ground.cropping = Cropping(64, 64)
                 run_pilot(ground, None, rng)
                 cropping = first_cropping(ground.findings)
-                with mock.patch.object(tuning, "Inputs", partial(Inputs, with_msr=with_msr)):
+                with mock.patch.object(tuning, "Inputs", inputs):
                     scored[name] = search.score(tuning.tune(ground, rng, 0)[0])
             for name, each in scored.items():
                 row = shares(search, each, cropping, objects, len(slices))

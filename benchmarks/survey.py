@@ -9,15 +9,15 @@ from msr_batch.job.cluster import connect
 from msr_batch.job.request import read_request
 from msr_batch.job.runner import running
 from msr_batch.job.search import Search
-from msr_batch.selection.msr_scorer import MsrScorer
+from msr_batch.selection.saliency_scorer import surveyor
 
 
 def survey(scene, client):
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
-        request = read_request(scene, {"detector": "cfar", "out": out}, has_client=True)
+        request = read_request({"sources": scene, "detector": "cfar", "out": out}, has_client=True)
         with running(request.job, client, quiet=True) as runner:
-            Search(request, runner).score(MsrScorer(0.25, 64, "none"))
+            Search(request, runner).score(surveyor(request.settings, None))
         speed = request.job.octaves[0].bounds().area / 1e6 / (time.perf_counter() - started)
     return speed, {stage: round(seconds, 2) for stage, seconds in runner.seconds.items()}
 

@@ -3,43 +3,16 @@
 import signal
 import sys
 from collections.abc import Callable
-from typing import Any, Literal, get_args, get_origin
+from functools import wraps
+from itertools import groupby
+from typing import Any
 
 import click
 
 import msr_batch
-from msr_batch.config import JobSettings, Settings, flag
-from msr_batch.errors import MsrBatchError
-
-
-def _options_of(settings: type[JobSettings]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """One option for each setting. Values stay text here: the settings object checks them."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        # Options for the cluster matter least, so they are listed last.
-        fields = sorted(
-            settings.model_fields.items(), key=lambda f: (not f[1].is_required(), f[0] in _SHARED)
-        )
-        for name, field in reversed(fields):
-            if name == "sources":
-                continue
-            choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-            note = "required" if field.is_required() else f"default: {field.default}"
-            command = click.option(
-                flag(name),
-                default=None,
-                is_flag=field.annotation is bool,
-                metavar="NAME" if choices else field.title,
-                help=f"{field.description} "
-                + (f"One of {', '.join(choices)}. " if choices else "")
-                + ("" if field.default is None or field.default is False else f"[{note}]"),
-            )(command)
-        return click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")(command)
-
-    return decorate
-
-
-_SHARED = set(JobSettings.model_fields)
+from msr_batch.config import EvaluateSettings, JobSettings, MapSettings, Settings
+from msr_batch.errors import MsrBatchError, without_secrets
+from msr_batch.options import Options, flag
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -48,19 +21,123 @@ def commands() -> None:
     """Run an object detector over giga-pixel imagery, on only the windows that matter."""
 
 
-@commands.command()
-@_options_of(Settings)
-def run(**settings: Any) -> None:
-    """Find objects in images, folders or patterns."""
-    # A switch that is absent must not override a profile.
-    click.echo(msr_batch.run(**{name: value or None for name, value in settings.items()}))
+class _JobCommand(click.Command):
+    """Has one option for each setting, listed by group. Values stay text: the settings object checks them."""
+
+    def __init__(self, settings: type[Options], **details: Any) -> None:
+        super().__init__(**details)
+        self.params += [
+            click.Argument(["sources"], nargs=-1, metavar="SOURCE..."),
+            click.Option(["--config"], metavar="FILE", help="A job file in YAML. Flags override it."),
+        ]
+        self._headings: dict[str | None, str] = {"config": JobSettings.heading}
+        groups = [group for group in settings.__mro__ if issubclass(group, Options)]
+        for group in sorted(groups, key=lambda group: (group is not JobSettings, group.heading == "Cluster")):
+            for name in vars(group).get("__annotations__", {}).keys() & group.model_fields.keys() - {
+                "sources"
+            }:
+                self._headings[name] = group.heading
+        order = list(dict.fromkeys(self._headings.values()))
+        for name in sorted(
+            (name for name in settings.model_fields if name != "sources"),
+            key=lambda name: order.index(self._headings[name]),
+        ):
+            self.params.append(_option(name, settings.model_fields[name]))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, options in groupby(self.params[1:], lambda option: self._headings[option.name]):
+            with formatter.section(heading):
+                formatter.write_dl([row for option in options if (row := option.get_help_record(ctx))])
 
 
-@commands.command()
-@_options_of(JobSettings)
-def ingest(**settings: Any) -> None:
+def _option(name: str, field: Any) -> click.Option:
+    shown = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+    note = "required" if field.is_required() else f"default: {shown}"
+    return click.Option(
+        [flag(name)],
+        default=None,
+        is_flag=field.annotation is bool,
+        multiple=field.json_schema_extra["many"],
+        metavar=field.title,
+        help=field.description + ("" if shown in (None, "") or shown is False else f" [{note}]"),
+    )
+
+
+def _job(settings: type[Options]) -> Callable[[Callable[..., Any]], None]:
+    """Make a command of a function, and print what it returns."""
+
+    def register(function: Callable[..., Any]) -> None:
+        @wraps(function)
+        def command(**values: Any) -> None:
+            # A switch that is absent must not override a job file or a profile.
+            click.echo(function(**{name: value or None for name, value in values.items()}))
+
+        commands.command(cls=_JobCommand, settings=settings)(command)
+
+    return register
+
+
+@_job(Settings)
+def run(**settings: Any) -> Any:
+    """Find objects in images, folders, patterns, lists or STAC items."""
+    return msr_batch.run(**settings)
+
+
+@_job(Settings)
+def submit(**settings: Any) -> Any:
+    """Hand a run to a cluster, and return."""
+    return msr_batch.submit(**settings)
+
+
+@_job(Settings)
+def plan(**settings: Any) -> Any:
+    """Say how large a run is and how long it may take."""
+    return msr_batch.plan(**settings)
+
+
+@_job(EvaluateSettings)
+def evaluate(**settings: Any) -> Any:
+    """Measure selection, a finished run or saliency maps against labels."""
+    return msr_batch.evaluate(**settings)
+
+
+@_job(MapSettings)
+def saliency(**settings: Any) -> str:
+    """Write saliency maps as COG, Zarr or PNG."""
+    first, *others = msr_batch.write_saliency(**settings)
+    return f"Wrote {first}" + f" and {len(others)} more" * bool(others)
+
+
+@_job(JobSettings)
+def ingest(**settings: Any) -> str:
     """Copy one scene into a full Zarr pyramid, for later runs."""
-    click.echo(f"Wrote {msr_batch.ingest(**settings)}")
+    return f"Wrote {msr_batch.ingest(**settings)}"
+
+
+@commands.command()
+@click.argument("out")
+def status(out: str) -> int:
+    """Show a job's progress, result or failure. Exits with 1 if it has stopped unfinished."""
+    click.echo(state := msr_batch.status(out))
+    return int(not state.is_live and state.state != "finished")
+
+
+@commands.command()
+@click.argument("out")
+def cancel(out: str) -> None:
+    """Stop a job. Its finished work is kept."""
+    click.echo(msr_batch.cancel(out))
+
+
+@commands.command()
+@click.argument("results")
+@click.option(
+    "--format", multiple=True, required=True, metavar="NAME", help="geojson, gpkg, csv, coco or chips."
+)
+@click.option("--out", metavar="PATH", help="A new file to write. Beside the results by default.")
+def export(results: str, format: tuple[str, ...], out: str | None) -> None:
+    """Write a finished run's detections in another format."""
+    click.echo(f"Wrote {', '.join(msr_batch.export(results, format, out))}")
 
 
 @commands.command()
@@ -83,7 +160,7 @@ def main() -> None:
     except click.ClickException as error:
         _fail(error.format_message(), 2)
     except (MsrBatchError, OSError) as error:
-        _fail(str(error), 1)
+        _fail(without_secrets(str(error)), 1)
     except click.Abort:
         _fail("stopped; the same command continues from here", 130)
 

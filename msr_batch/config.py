@@ -1,61 +1,91 @@
-"""The settings of a job. Flags and Python arguments both fill this one object."""
+"""The settings of each command. Flags, job files and Python arguments all fill these objects."""
 
-import difflib
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from importlib.metadata import entry_points
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    field_validator,
-    model_validator,
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from msr_batch.options import (
+    Location,
+    Options,
+    Size,
+    as_list,
+    as_names,
+    as_text,
+    as_words,
+    flag,
+    lowered,
+    option,
 )
 
-from msr_batch.errors import SettingsError
-
 DEFAULT_RECALL = 0.99
-_GOALS = ("recall", "budget", "threshold")
+GOALS = ("recall", "budget", "threshold")
+SALIENCY_METHODS = ("msr", "sr", "pft", "lc", "ft", "itti", "gbvs", "entropy")
+SCORER_PLUGINS = "msr_batch.scorers"
 _TILE_STEP = 512
+_SR_THRESHOLD = 3
 
 
-def _text(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _bands(value: Any) -> tuple[int | str, ...]:
+    return tuple(int(word) if word.isdecimal() else word for word in as_words(value))
 
 
-def _several(value: Any) -> Any:
-    return [value] if isinstance(value, str | os.PathLike) else value
+def _stretch(value: Any) -> Any:
+    words = as_words(value)
+    if words in (["shared"], ["none"]):
+        return words[0]
+    if len(words) != 2 or not -1e300 < float(words[0]) < float(words[1]) < 1e300:
+        raise ValueError("give LOW,HIGH, or shared, or none")
+    return float(words[0]), float(words[1])
 
 
-def _numbers(value: Any) -> Any:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+def _area(value: Any) -> Any:
+    return (
+        ",".join(map(str, value))
+        if not isinstance(value, str) and hasattr(value, "__len__")
+        else as_text(value)
+    )
 
 
-Location = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
-Contrast = Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"]
-Band = Annotated[int, Field(ge=1)]
+def _among(*built_in: str) -> BeforeValidator:
+    def check(value: Any) -> str:
+        if (name := lowered(value)) not in built_in and value not in entry_points(group=SCORER_PLUGINS).names:
+            raise ValueError(
+                f"must be one of {', '.join([*built_in, *entry_points(group=SCORER_PLUGINS).names])}"
+            )
+        return name if name in built_in else value
+
+    return BeforeValidator(check)
 
 
-def _option(metavar: str | None, description: str, default: Any = None, **limits: Any) -> Any:
-    return Field(default, title=metavar, description=description, **limits)
+_Word, _Words = BeforeValidator(lowered), BeforeValidator(as_words)
+Contrast = Annotated[Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"], _Word]
+Format = Literal["parquet", "geojson", "gpkg", "csv", "coco", "chips"]
+Layout = Literal[
+    "yolov8", "yolov8-obb", "end2end", "end2end-obb", "yolov5", "yolox", "yolox-decoded", "rtdetr", "dfine"
+]
+ScorerName = Annotated[str, _among("tuned", *SALIENCY_METHODS, "random")]
+# Rounded so that every tile starts on a whole pixel of the saliency map.
+Beta = Annotated[
+    float, Field(ge=0.02, le=1), AfterValidator(lambda beta: round(beta * _TILE_STEP) / _TILE_STEP)
+]
+Share = Annotated[float, Field(gt=0, le=1)]
+DetectorSpec = Annotated[str | Callable[..., Any], BeforeValidator(as_text)]
+_BETA = "Saliency is of each octave resized by this. [default: 0.25; 1 for itti, gbvs and entropy]"
+_CONTRASTS = "none, stretch, he, ahe, clahe or clahe+he"
+_METHODS = ", ".join(SALIENCY_METHODS)
 
 
-class JobSettings(BaseModel):
-    """What every job needs."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
-
-    sources: Annotated[list[Location], BeforeValidator(_several), Field(min_length=1)]
-    out: Location = _option("DIR", "Where to write: a path or an s3:// URL.", ...)
-    workers: int | None = _option("N", "Local worker processes. One for each core by default.", ge=1, le=1024)
-    scheduler: str | None = _option("ADDRESS", "Use this Dask scheduler instead of a local cluster.")
-    tile_size: int = _option(
+class ClusterOptions(Options):
+    heading = "Cluster"
+    workers: int | None = option("N", "Local worker processes. One for each core by default.", ge=1, le=1024)
+    scheduler: str | None = option("ADDRESS", "Use this Dask scheduler instead of a local cluster.")
+    resource: str | None = option("NAME", "Run the detector only on workers with this resource, such as GPU.")
+    tile_size: int = option(
         "PX", "Side of the tile that one task owns.", 4096, ge=512, le=16384, multiple_of=_TILE_STEP
     )
-    quiet: bool = _option(None, "Show no progress.", False)
+    quiet: bool = option(None, "Show no progress.", False)
 
     @model_validator(mode="after")
     def _one_cluster(self) -> Self:
@@ -63,79 +93,151 @@ class JobSettings(BaseModel):
             raise ValueError("give --workers or --scheduler, not both")
         return self
 
-    @classmethod
-    def parse(cls, **values: Any) -> Self:
-        try:
-            return cls(**{name: value for name, value in values.items() if value is not None})
-        except ValidationError as error:
-            raise SettingsError(cls._explain(error.errors()[0])) from None
 
-    @classmethod
-    def _explain(cls, problem: Any) -> str:
-        message = problem["msg"].removeprefix("Value error, ")
-        if not problem["loc"]:
-            return message
-        name = problem["loc"][0]
-        if problem["type"] == "extra_forbidden":
-            close = difflib.get_close_matches(name, cls.model_fields, n=1)
-            return f"unknown setting {name}" + (f"; did you mean {close[0]}?" if close else "")
-        shown = "SOURCE" if name == "sources" else flag(name)
-        if problem["type"] == "missing":
-            return f"{shown} is required"
-        return f"{shown} {problem['input']!r:.80}: {message[0].lower()}{message[1:]}"
-
-
-_OF_ONE_RUN = {*JobSettings.model_fields, "detector", "profile", "seed", "no_audit", "store_maps"}
-
-
-class Settings(JobSettings):
-    """What `run` takes."""
-
-    detector: Annotated[str | Callable[..., Any], BeforeValidator(_text)] = _option(
-        "SPEC", "model.onnx, file.py:function, package.module:function, or cfar.", ...
+class SceneOptions(Options):
+    heading = "Imagery"
+    bands: Annotated[tuple[int | str, ...], BeforeValidator(_bands)] | None = option(
+        "R,G,B", "Numbers from 1, names, or all. The file's own colours by default."
     )
-    min_score: float | None = _option("S", "Drop weaker detections. Each detector has its own default.", ge=0)
-
-    recall: float | None = _option(
-        "R",
-        f"Share of an exhaustive run's detections to find; 1 runs it. [default: {DEFAULT_RECALL}]",
-        gt=0,
-        le=1,
+    stretch: Annotated[tuple[float, float] | Literal["shared", "none"], BeforeValidator(_stretch)] | None = (
+        option(
+            "LOW,HIGH",
+            "The values that become 0 and 255; shared measures one for all scenes; none gives raw values.",
+        )
     )
-    budget: float | None = _option("SHARE", "Instead, select this share of the windows.", gt=0, le=1)
-    threshold: float | None = _option("K", "Instead, select the windows that score at least this.")
-    confidence: float | None = _option(
+    aoi: Annotated[str, BeforeValidator(_area)] | None = option(
+        "AREA", "Search only here: a vector file, or west,south,east,north with an optional CRS or px."
+    )
+    gsd: float | None = option("METRES", "Resample to pixels of this size on the ground.", gt=0)
+    height: float | None = option(
+        "METRES", "Of the ground, for scenes with RPCs. Their own offset by default."
+    )
+    skip_unreadable: bool = option(None, "Finish without scenes that cannot be read, and list them.", False)
+
+
+class DetectorOptions(Options):
+    heading = "Detector"
+    min_score: float | None = option("S", "Drop weaker detections. Each detector has its own default.")
+    classes: Annotated[tuple[str, ...], BeforeValidator(as_names)] | None = option(
+        "NAME,...", "Keep only these classes, by name or number.", many=True
+    )
+    input_size: Size | None = option("WxH", "Of the detector's input. The model's own, or else 640.")
+    stride: Size | None = option("XxY", "Between the windows of a per-window detector.")
+    overlap: int | None = option("PX", "Between slices. A fifth of the input by default.", ge=0)
+    octaves: int = option("N", "Scales to search, from full resolution down.", 1, ge=1, le=1000)
+    octave_step: float = option("F", "Scale of each octave against the one before.", 0.5, ge=0.1, lt=1)
+    merge_iou: float = option("IOU", "Boxes that overlap this much are one object.", 0.5, gt=0, le=1)
+    class_blind: bool = option(None, "Merge boxes even if their classes differ.", False)
+    device: Annotated[Literal["cpu", "cuda"], _Word] = option("NAME", "cpu or cuda.", "cpu")
+    batch_size: int | None = option("N", "Canvases in one call. [default: 1; 16 on cuda]", ge=1, le=256)
+    layout: Annotated[Layout, _Word] | None = option(
+        "NAME", "Of an ONNX model's output, where that is unclear."
+    )
+    channel_order: Annotated[Literal["rgb", "bgr"], _Word] | None = option("NAME", "rgb or bgr, for ONNX.")
+    pixel_scale: float | None = option("F", "An ONNX model gets pixels divided by this, usually 255.", gt=0)
+    mean: Annotated[tuple[float, ...], _Words] | None = option("R,G,B", "Then less this.")
+    std: Annotated[tuple[Annotated[float, Field(gt=0)], ...], _Words] | None = option(
+        "R,G,B", "Then over this."
+    )
+
+
+class EntropyOptions(Options):
+    heading = "The entropy method"
+    space: Annotated[Literal["grey", "rgb", "lab", "hsv"], _Word] = option(
+        "NAME", "grey, rgb, lab or hsv.", "lab"
+    )
+    patch: int = option("PX", "Side of a patch.", 16, ge=4, le=128)
+    sigma: float = option("F", "Histograms that differ by less than this count as alike.", 0.7, gt=0)
+    samples: int = option("N", "Patches that each is compared with.", 256, ge=1, le=4096)
+
+
+class JobSettings(ClusterOptions):
+    """What every job needs. `ingest` needs no more."""
+
+    heading = "Job"
+    sources: Annotated[
+        list[Any], BeforeValidator(lambda value: list(map(as_text, as_list(value)))), Field(min_length=1)
+    ]
+    out: Location = option("DIR", "Where to write: a path or an s3:// URL.", ...)
+
+
+class MapSettings(JobSettings, SceneOptions, EntropyOptions):
+    """What `saliency` takes."""
+
+    heading = "Saliency"
+    scorer: Annotated[str, _among(*SALIENCY_METHODS)] = option("NAME", f"One of {_METHODS}.", "msr")
+    beta: Beta | None = option("F", _BETA)
+    contrast: Contrast = option("NAME", f"Before saliency: {_CONTRASTS}.", "none")
+    seed: int = option("N", "For the entropy method's sample.", 0, ge=0)
+    format: Annotated[Literal["tif", "zarr", "png"], _Word] = option(
+        "NAME", "tif, zarr or png, if --out is a folder and not a file with one of those endings.", "tif"
+    )
+
+
+class WindowOptions(Options):
+    heading = "Windows"
+    window: Size | None = option(
+        "WxH", "Saliency is averaged over this. A per-window detector's own, or else 64."
+    )
+    single_scale: bool = option(None, "Use the saliency of full resolution for every octave.", False)
+    seed: int = option("N", "For the pilot, the fitting and the audit.", 0, ge=0)
+
+
+class ResultOptions(Options):
+    heading = "Results"
+    format: Annotated[tuple[Format, ...], _Words] = option(
+        "NAME,...", "Write these too: geojson, gpkg, csv, coco or chips.", (), many=True
+    )
+    merge_scenes: bool = option(None, "Merge the objects that overlapping scenes both show.", False)
+    store_maps: bool = option(None, "Store the pyramid, saliency and scores of small scenes too.", False)
+
+
+# What a profile does not carry to other jobs.
+OF_ONE_RUN = {
+    *JobSettings.model_fields,
+    *ResultOptions.model_fields,
+    "detector",
+    "profile",
+    "seed",
+    "no_audit",
+}
+OF_ONE_RUN |= {"aoi", "height", "skip_unreadable", "device", "batch_size"}
+
+
+class Settings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, EntropyOptions, ResultOptions):
+    """What `run`, `submit` and `plan` take."""
+
+    heading = "Search"
+    detector: DetectorSpec = option(
+        "SPEC", "model.onnx, model.pt, hf:NAME, file.py:function, module:function, hog, cascade or cfar.", ...
+    )
+    recall: Share | None = option(
+        "R", f"Share of an exhaustive run's detections to find; 1 runs it. [default: {DEFAULT_RECALL}]"
+    )
+    budget: Share | None = option("SHARE", "Instead, select this share of the windows.")
+    threshold: float | None = option("K", "Instead, select the windows that score at least this.")
+    confidence: float | None = option(
         "P", "Go on until the recall is met with this confidence.", ge=0.5, lt=1
     )
-    no_audit: bool = _option(None, "Run the selected windows only, and leave recall unknown.", False)
-    scorer: Literal["tuned", "msr", "random"] = _option(None, "How windows are scored.", "tuned")
-    profile: Location | None = _option("PATH", "Reuse the scorer and settings that an earlier run saved.")
-    seed: int = _option("N", "For the pilot, the fitting and the audit.", 0, ge=0)
-
-    input_size: int | None = _option(
-        "PX", "Side of the detector's input. The model's own, or else 640.", ge=64, le=4096
-    )
-    overlap: int | None = _option("PX", "Between slices. A fifth of the input by default.", ge=0)
-    margin: int | None = _option(
+    no_audit: bool = option(None, "Run the selected windows only, and leave recall unknown.", False)
+    scorer: ScorerName = option("NAME", f"How windows are scored: tuned, {_METHODS} or random.", "tuned")
+    profile: Location | None = option("PATH", "Reuse the scorer and settings that an earlier run saved.")
+    margin: int | None = option(
         "PX", "Around selected windows. The pilot chooses by default.", ge=0, multiple_of=16
     )
-    batch_size: int = _option("N", "Canvases in one call of the detector.", 1, ge=1, le=256)
-    merge_iou: float = _option("IOU", "Boxes that overlap this much are one object.", 0.5, gt=0, le=1)
-    class_blind: bool = _option(None, "Merge boxes even if their classes differ.", False)
-    octaves: int = _option("N", "Scales to search, from full resolution down.", 1, ge=1, le=100)
-    octave_step: float = _option("F", "Scale of each octave against the one before.", 0.5, ge=0.1, lt=1)
-    bands: Annotated[tuple[Band, ...] | None, BeforeValidator(_numbers)] = _option(
-        "R,G,B", "One band or three, counted from 1. The file's own colours by default."
-    )
+    beta: Beta | None = option("F", _BETA)
+    contrast: Contrast = option("NAME", f"Before saliency: {_CONTRASTS}.", "none")
 
-    beta: float = _option("F", "MSR works on each octave resized by this.", 0.25, ge=0.02, le=1)
-    window: int = _option("PX", "Side of the window that MSR is averaged over.", 64, ge=8, le=1024)
-    contrast: Contrast = _option(None, "Contrast normalisation before MSR.", "none")
-    store_maps: bool = _option(None, "Store the pyramid, saliency and scores of small scenes too.", False)
+    @model_validator(mode="before")
+    @classmethod
+    def _original_rule(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if lowered(values.get("scorer")) == "sr" and not values.keys() & {*GOALS, "confidence"}:
+            return values | {"threshold": _SR_THRESHOLD}
+        return values
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        goals = [flag(name) for name in _GOALS if getattr(self, name) is not None]
+        goals = [flag(name) for name in GOALS if getattr(self, name) is not None]
         if len(goals) > 1:
             raise ValueError(f"give only one of {' and '.join(goals)}")
         if self.profile and not goals:
@@ -144,29 +246,16 @@ class Settings(JobSettings):
             raise ValueError("--no-audit goes with --budget or --threshold: a recall needs the audit")
         if self.confidence is not None and self.target_recall is None:
             raise ValueError(f"--confidence goes with --recall, not with {goals[0]}")
-        if self.bands is not None and len(self.bands) not in (1, 3):
-            raise ValueError("--bands takes one band or three")
         return self
-
-    @field_validator("beta")
-    @classmethod
-    def _whole_tiles(cls, beta: float) -> float:
-        """Every tile must start on a whole pixel of the saliency map."""
-        return round(beta * _TILE_STEP) / _TILE_STEP
 
     def reusable(self) -> dict[str, Any]:
         """The settings that the user chose and that a profile carries to other jobs."""
-        return self.model_dump(exclude_unset=True, exclude=_OF_ONE_RUN)
+        return {name: value for name, value in self.given().items() if name not in OF_ONE_RUN}
 
-    def over(self, saved: dict[str, Any]) -> Self:
-        """With the saved settings where the user gave none. A goal replaces the saved goal whole."""
-        given = {name: getattr(self, name) for name in self.model_fields_set}
-        dropped = _OF_ONE_RUN | ({*_GOALS, "confidence"} if given.keys() & _GOALS else set())
-        return self.parse(
-            **{name: value for name, value in saved.items() if name not in dropped}
-            | given
-            | {"profile": None}
-        ).model_copy(update={"profile": self.profile})
+    def over(self, saved: Mapping[str, Any]) -> Self:
+        """With a profile's settings where the user gave none."""
+        kept = {name: value for name, value in saved.items() if name not in OF_ONE_RUN}
+        return self.parse(**overridden(kept, self.given()) | {"profile": None})
 
     @property
     def target_recall(self) -> float | None:
@@ -174,5 +263,35 @@ class Settings(JobSettings):
         return None if fixed else self.recall or DEFAULT_RECALL
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+class EvaluateSettings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, EntropyOptions):
+    """What `evaluate` takes."""
+
+    heading = "Evaluation"
+    labels: Location = option(
+        "PATH", "COCO, YOLO, Pascal VOC, a vector layer or masks: a file or a folder.", ...
+    )
+    detector: DetectorSpec = option("SPEC", "As for run, or flawless, which finds every label.", "flawless")
+    results: Location | None = option("DIR", "Score this finished run instead.")
+    scorer: Annotated[tuple[ScorerName, ...], BeforeValidator(as_names)] = option(
+        "NAME,...", f"Each of these: tuned, {_METHODS}, random.", ("msr",), many=True, min_length=1
+    )
+    beta: Annotated[tuple[Beta, ...], _Words] | None = option("F,...", "With each of these.", many=True)
+    contrast: Annotated[tuple[Contrast, ...], _Words] | None = option(
+        "NAME,...", f"And each of these: {_CONTRASTS}.", many=True
+    )
+    resolution: Annotated[tuple[Share, ...], _Words] = option(
+        "F,...", "And starting at each of these scales.", (1,), many=True, min_length=1
+    )
+    budget: Annotated[tuple[Share, ...], _Words] = option(
+        "SHARE,...", "The window selection rates to tabulate.", (0.2, 0.3), many=True, min_length=1
+    )
+
+
+def overridden(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A goal that is given replaces the saved goal whole, and so does a cluster."""
+    dropped: set[str] = set()
+    if given.keys() & GOALS:
+        dropped |= {*GOALS, "confidence", *["no_audit"] * ("recall" in given)}
+    if given.keys() & {"workers", "scheduler"}:
+        dropped |= {"workers", "scheduler"}
+    return {name: value for name, value in saved.items() if name not in dropped} | dict(given)

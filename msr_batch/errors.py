@@ -1,13 +1,18 @@
 """Errors whose message is one line, meant for the user."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-_URL_SECRETS = re.compile(r"(https?://)(?:[^/@\s]*@)?([^?\s'\"]*)(?:\?[^\s'\"]*)?")
+_LOGIN = re.compile(r"(https?://)[^/\s]*@")
+_QUERY = re.compile(r"\?[^\s'\"]*[^\s'\":,]")
 
 
 def without_secrets(text: str) -> str:
     """Drop the password and query of each URL in a text: signed URLs keep their key there."""
-    return _URL_SECRETS.sub(r"\1\2", text)
+    # A path may hold spaces, so every query after a URL's start goes.
+    before, mark, after = _LOGIN.sub(r"\1", text).partition("http")
+    return before + mark + (_QUERY.sub("", after) if re.search("https?://", text) else after)
 
 
 class MsrBatchError(Exception):
@@ -24,6 +29,8 @@ class SettingsError(MsrBatchError, ValueError):
 class SourceError(MsrBatchError):
     """A scene cannot be opened or read."""
 
+    source: str | None = None  # the scene's location, if one scene is at fault
+
 
 class DetectorError(MsrBatchError):
     """A detector cannot be loaded, fails, or answers in a form that is not understood."""
@@ -31,3 +38,23 @@ class DetectorError(MsrBatchError):
 
 class OutputError(MsrBatchError):
     """The output folder cannot be used."""
+
+
+class ClusterError(MsrBatchError):
+    """The cluster cannot run the job, or has gone."""
+
+
+@contextmanager
+def explained(kind: type[MsrBatchError], what: str) -> Iterator[None]:
+    """Each library and file system raises its own kinds of error, and all mean the same to the user."""
+    try:
+        yield
+    except MsrBatchError:
+        raise
+    except FileNotFoundError:
+        raise kind(f"{what}: no such file or folder") from None
+    except UnicodeDecodeError:
+        raise kind(f"{what}: it is not UTF-8 text; save it as UTF-8") from None
+    except Exception as error:
+        # Not chained: the cause may quote a signed URL.
+        raise kind(f"{what}: {error}") from None

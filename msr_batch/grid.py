@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil, floor
 from typing import NamedTuple
 
@@ -41,9 +42,10 @@ class Rect(NamedTuple):
     def grow(self, by: int) -> "Rect":
         return Rect(self.x0 - by, self.y0 - by, self.x1 + by, self.y1 + by)
 
-    def scale(self, factor: float) -> "Rect":
+    def scale(self, factor: float, y_factor: float | None = None) -> "Rect":
         """The smallest rectangle that covers this one at another scale."""
-        x0, y0, x1, y1 = (round(edge * factor, 6) for edge in self)
+        factors = (factor, y_factor or factor) * 2
+        x0, y0, x1, y1 = (round(edge * by, 6) for edge, by in zip(self, factors, strict=True))
         return Rect(floor(x0), floor(y0), ceil(x1), ceil(y1))
 
     def within(self, outer: "Rect") -> "Rect":
@@ -98,6 +100,46 @@ class SliceGrid:
 
 
 @dataclass(frozen=True)
+class Lattice:
+    """Where windows lie: one for each cell of a grid, which holds its centre."""
+
+    stride_xy: tuple[int, int] = (PHASE, PHASE)
+    # Of a per-window detector, whose windows start on multiples of the stride. Others centre on their cells.
+    window_xy: tuple[int, int] | None = None
+
+    @property
+    def middle_xy(self) -> np.ndarray:
+        """From a cell's corner to its window's centre."""
+        return (
+            np.divide(self.window_xy, 2) % self.stride_xy if self.window_xy else np.divide(self.stride_xy, 2)
+        )
+
+    def covering(self, rect: Rect) -> Rect:
+        return rect.scale(1 / self.stride_xy[0], 1 / self.stride_xy[1])
+
+    def pixels(self, cells: Rect) -> Rect:
+        return cells.scale(*self.stride_xy)
+
+    def centres(self, cells: Rect) -> list[np.ndarray]:
+        """Of the windows, along x and along y."""
+        ranges = np.arange(cells.x0, cells.x1), np.arange(cells.y0, cells.y1)
+        return [ranges[axis] * self.stride_xy[axis] + self.middle_xy[axis] for axis in (0, 1)]
+
+    def windows(self, cells: np.ndarray) -> np.ndarray:
+        """The pixels under the windows of each rectangle of cells."""
+        window, stride = np.array(self.window_xy or self.stride_xy), self.stride_xy
+        lead = window // 2 // stride
+        return np.hstack([(cells[:, :2] - lead) * stride, (cells[:, 2:] - lead - 1) * stride + window])
+
+    def fitting(self, extent_xy: np.ndarray) -> np.ndarray:
+        """The rectangle of cells that have a window, in an image of each extent."""
+        if not self.window_xy:
+            return np.hstack([0 * extent_xy, -(-extent_xy // self.stride_xy)])
+        lead = np.array(self.window_xy) // 2 // self.stride_xy + 0 * extent_xy
+        return np.hstack([lead, lead + np.maximum((extent_xy - self.window_xy) // self.stride_xy + 1, 0)])
+
+
+@dataclass(frozen=True)
 class Octave:
     """A scene at one scale."""
 
@@ -111,3 +153,36 @@ class Octave:
     @property
     def extent_xy(self) -> np.ndarray:
         return np.array(self.bounds()[2:])
+
+
+class Octaves(tuple[Octave, ...]):
+    """Those of a job, scene after scene and from the finest down, with their fields as arrays."""
+
+    @cached_property
+    def scenes(self) -> np.ndarray:
+        return np.array([octave.scene for octave in self], int)
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        return np.array([octave.scale for octave in self])
+
+    @cached_property
+    def extents(self) -> np.ndarray:
+        return np.array([octave.extent_xy for octave in self], int).reshape(-1, 2)
+
+    def first_of(self, scenes: np.ndarray) -> np.ndarray:
+        """The number of each scene's octave at scale 1."""
+        return np.searchsorted(self.scenes, scenes)
+
+
+def neighbourhoods(octave: np.ndarray, corners: np.ndarray, side: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Each octave with the indices of the corners in one of its squares, in reading order."""
+    places, which = np.unique(
+        np.column_stack([octave, corners[:, ::-1] // side]), axis=0, return_inverse=True
+    )
+    members = np.split(np.argsort(which, kind="stable"), np.bincount(which).cumsum()[:-1])
+    return zip(places[:, 0].tolist(), members, strict=False)
+
+
+def hull_of(rects: np.ndarray) -> Rect:
+    return Rect(*rects[:, :2].min(axis=0).tolist(), *rects[:, 2:].max(axis=0).tolist())

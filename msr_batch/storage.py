@@ -1,31 +1,69 @@
 """Paths and URLs, for fsspec and for GDAL, from one set of settings."""
 
 import os
+import random
+import time
 import uuid
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+from urllib.parse import quote, urlsplit
 
 import fsspec
+
+from msr_batch.errors import without_secrets
+
+_PAUSES = (0.2, 0.6, 2.0)  # seconds before each further attempt
+T = TypeVar("T")
 
 
 def is_url(location: str) -> bool:
     return "://" in location
 
 
+def is_http(location: str) -> bool:
+    return location.startswith(("http://", "https://"))
+
+
 def absolute(location: str | os.PathLike[str]) -> str:
     """A location that means the same to a worker with another working folder."""
-    text = os.fspath(location)
+    text = os.fspath(location).removeprefix("file://")
+    if is_http(text):
+        text = quote(text, safe="%/:=&?~#+!$,;'@()*[]")  # what is quoted already may be signed
     return text.rstrip("/") if is_url(text) else str(Path(text).expanduser().absolute())
 
 
+def beside(location: str, name: str) -> str:
+    """What a name means in a file at `location`."""
+    if is_url(name) or Path(name).is_absolute():
+        return name
+    folder = without_secrets(location).rpartition("/")[0]
+    scheme, mark, path = f"{folder or '.'}/{name}".rpartition("://")
+    return scheme + mark + os.path.normpath(path)
+
+
+def name_of(location: str) -> PurePosixPath:
+    return PurePosixPath(without_secrets(location).replace("\\", "/"))
+
+
+def suffix(location: str) -> str:
+    return name_of(location).suffix.lower()
+
+
 def storage_options(location: str) -> dict[str, Any] | None:
+    if is_http(location):
+        return {"encoded": True, "client_kwargs": {"trust_env": True}}
     if not location.startswith("s3://"):
         return None
-    anonymous = os.environ.get("AWS_NO_SIGN_REQUEST", "").upper() in {"YES", "TRUE", "ON", "1"}
-    # Other processes write to the bucket, so a remembered listing would be stale.
-    return {"anon": anonymous, "endpoint_url": _endpoint(), "use_listings_cache": False}
+    return {
+        "anon": os.environ.get("AWS_NO_SIGN_REQUEST", "").upper() in {"YES", "TRUE", "ON", "1"},
+        "requester_pays": os.environ.get("AWS_REQUEST_PAYER", "").lower() == "requester",
+        "endpoint_url": endpoint(),
+        "use_listings_cache": False,  # other processes write to the bucket
+    }
 
 
 def filesystem(location: str) -> fsspec.AbstractFileSystem:
@@ -33,60 +71,101 @@ def filesystem(location: str) -> fsspec.AbstractFileSystem:
     return fsspec.filesystem(protocol, **storage_options(location) or {})
 
 
+def retried(location: str, attempt: Callable[[], T]) -> T:
+    """Networks fail for a moment, and each client library names that differently. Disks do not."""
+    for pause in _PAUSES if is_url(location) else ():
+        try:
+            return attempt()
+        except (FileNotFoundError, PermissionError):
+            raise
+        except Exception:
+            time.sleep(pause * random.uniform(0.5, 1.5))
+    return attempt()
+
+
+def exists(location: str) -> bool:
+    return retried(location, lambda: filesystem(location).exists(location))
+
+
+def list_folder(location: str) -> list[str]:
+    """The names in it, in order."""
+    try:
+        paths = retried(location, lambda: filesystem(location).ls(location, detail=False))
+    except FileNotFoundError:
+        return []
+    return sorted(PurePosixPath(path).name for path in paths)
+
+
 def read_bytes(location: str) -> bytes:
-    return filesystem(location).cat_file(location)
+    return retried(location, lambda: filesystem(location).cat_file(location))
+
+
+def read_lines(location: str) -> Iterator[tuple[int, str]]:
+    """Those of a text file that are neither blank nor a comment, with their numbers."""
+    lines = (line.strip() for line in read_bytes(location).decode("utf-8-sig").splitlines())
+    return ((number, line) for number, line in enumerate(lines, 1) if line and not line.startswith("#"))
 
 
 def write_bytes(location: str, content: bytes) -> None:
-    """Write a whole file or nothing."""
     if is_url(location):
-        filesystem(location).pipe_file(location, content)
+        retried(location, lambda: filesystem(location).pipe_file(location, content))
         return
-    partial = Path(f"{location}.{uuid.uuid4().hex}.partial")
-    partial.parent.mkdir(parents=True, exist_ok=True)
+    with writing(location) as path:
+        path.write_bytes(content)
+
+
+@contextmanager
+def writing(location: str) -> Iterator[Path]:
+    """A local path to write to. The whole file then appears at `location`, or nothing does."""
+    if is_url(location):
+        with TemporaryDirectory() as folder:
+            yield (path := Path(folder, name_of(location).name))
+            retried(location, lambda: filesystem(location).put_file(str(path), location))
+        return
+    target = Path(location)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".partial-{uuid.uuid4().hex}{target.suffix}")
     try:
-        partial.write_bytes(content)
-        partial.replace(location)
+        yield partial
+        partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
 
 
 def remove(location: str) -> None:
     with suppress(FileNotFoundError):
-        filesystem(location).rm_file(location)
-
-
-def gdal_path(location: str) -> str:
-    if location.startswith("s3://"):
-        return "/vsis3/" + location.removeprefix("s3://")
-    return f"/vsicurl/{location}" if location.startswith(("http://", "https://")) else location
-
-
-def from_gdal_path(path: str) -> str:
-    return (
-        path.replace("/vsis3/", "s3://", 1) if path.startswith("/vsis3/") else path.removeprefix("/vsicurl/")
-    )
+        retried(location, lambda: filesystem(location).rm_file(location))
 
 
 def gdal_options() -> dict[str, Any]:
-    options: dict[str, Any] = {
-        "GDAL_HTTP_MAX_RETRY": 4,
-        "GDAL_HTTP_RETRY_DELAY": 0.5,
-        "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
-    }
-    if endpoint := _endpoint():
+    """For the files that GDAL fetches itself: those that a mosaic names by /vsis3/."""
+    options: dict[str, Any] = {"GDAL_HTTP_MAX_RETRY": 4, "GDAL_HTTP_RETRY_DELAY": 0.5}
+    if url := endpoint():
         # GDAL does not read AWS_ENDPOINT_URL, and would go to AWS.
-        parts = urlsplit(endpoint)
+        parts = urlsplit(url)
         options["AWS_S3_ENDPOINT"] = parts.netloc + parts.path.rstrip("/")
         options["AWS_HTTPS"] = "YES" if parts.scheme == "https" else "NO"
         options["AWS_VIRTUAL_HOSTING"] = "FALSE"
     return options
 
 
-def _endpoint() -> str | None:
-    """The custom S3 endpoint, whether it was given in the AWS tools' way or in GDAL's."""
-    url = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    host = os.environ.get("AWS_S3_ENDPOINT")
-    if url or not host or is_url(host):
-        return url or host
-    return f"{'http' if os.environ.get('AWS_HTTPS', '').upper() == 'NO' else 'https'}://{host}"
+def endpoint() -> str | None:
+    """The custom S3 endpoint, whether it was given in the AWS tools' ways or in GDAL's."""
+    if url := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
+        return url
+    if host := os.environ.get("AWS_S3_ENDPOINT"):
+        scheme = "http" if os.environ.get("AWS_HTTPS", "").upper() == "NO" else "https"
+        return host if is_url(host) else f"{scheme}://{host}"
+    config = Path(os.environ.get("AWS_CONFIG_FILE", "~/.aws/config")).expanduser()
+    return _configured_endpoint(config, os.environ.get("AWS_PROFILE")) if config.is_file() else None
+
+
+@cache
+def _configured_endpoint(config: Path, profile: str | None) -> str | None:
+    from botocore.configloader import load_config
+    from botocore.configprovider import ConfiguredEndpointProvider
+
+    settings = load_config(str(config))
+    return ConfiguredEndpointProvider(
+        settings, settings["profiles"].get(profile or "default", {}), "s3"
+    ).provide()

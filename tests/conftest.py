@@ -1,41 +1,39 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import settings
+from s3 import s3_server, use_dummy_keys
 from support.scenes import SQUARES
 
 import msr_batch
+from msr_batch.job import tuning
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_configure():
-    """No test may reach a cloud: dummy keys, no metadata look-ups, and an endpoint on loopback."""
-    for name in [name for name in os.environ if name.startswith(("AWS_", "CPL_AWS_"))]:
-        del os.environ[name]
-    os.environ.update(
-        AWS_ACCESS_KEY_ID="testing",
-        AWS_SECRET_ACCESS_KEY="testing",
-        AWS_DEFAULT_REGION="us-east-1",
-        AWS_EC2_METADATA_DISABLED="true",
-        AWS_CONFIG_FILE=os.devnull,
-        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
-    )
+    use_dummy_keys()
+    os.environ["MPLBACKEND"] = "agg"
 
 
 @pytest.fixture(scope="session", autouse=True)
-def s3():
+def s3(tmp_path_factory):
     """One server for all tests, which starts before any worker so that all of them use it."""
-    from moto.server import ThreadedMotoServer
+    with s3_server(tmp_path_factory.mktemp("s3")) as os.environ["AWS_ENDPOINT_URL"]:
+        yield os.environ["AWS_ENDPOINT_URL"]
 
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    os.environ["AWS_ENDPOINT_URL"] = "http://{}:{}".format(*server.get_host_and_port())
-    yield os.environ["AWS_ENDPOINT_URL"]
-    server.stop()
+
+@pytest.fixture(scope="session", autouse=True)
+def short_fits():
+    """Drawn squares are learnt in a few steps."""
+    with mock.patch.multiple(
+        tuning, _FIRST_STEPS=100, _FEWEST_STEPS=200, _STEPS_PER_OBJECT=0, _STEPS_PER_SLICE=0
+    ):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -49,6 +49,7 @@ def test_help_imports_nothing_heavy(tmp_path):
         ("scene.tif --detector cfar --no-audit", "--no-audit goes with"),
         ("scene.tif --detector cfar --overlap 640", "at most 608"),
         ("scene.tif --detector cfar --budgte 0.1", "--budget"),
+        ("scene.tif --detector cfar --resource GPU", "--resource goes with"),
         ("scene.tif --detector cfar --profile text.tif", "not a profile"),
     ],
 )

@@ -7,11 +7,10 @@ import rasterio
 import xarray as xr
 import zarr
 from rasterio.enums import Resampling
-from support.scenes import boxes_of, ground, plant, planted_scene, same_boxes, scatter, write
+from support.scenes import boxes_of, ground, plant, planted_scene, same_boxes, scatter, scene_of, write
 
 import msr_batch
 from msr_batch import storage
-from msr_batch.imagery.scene import describe
 
 PACKED = {"scorer": "msr", "budget": 0.2, "no_audit": True}
 
@@ -76,7 +75,7 @@ def test_only_sound_overviews_are_used(tmp_path, method, stale, levels):
     if stale:
         with rasterio.open(scene, "r+") as file:
             file.write(ground(2048, 2048, seed=1).transpose(2, 0, 1))
-    assert describe(str(scene)).header.levels == levels
+    assert scene_of(scene).header.levels == levels
 
 
 def test_a_run_stores_reduced_levels_and_maps_that_xarray_and_gdal_place(run, tmp_path):

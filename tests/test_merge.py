@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from msr_batch.detections import boxes
-from msr_batch.detections.merge import merge
+from msr_batch.detections.merge import Merging, merge
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.grid import Octave, Rect, SliceGrid
 from msr_batch.selection.canvas import map_back
@@ -34,20 +34,20 @@ def test_objects_of_any_size_come_back_once_and_whole_in_any_order(seed, largest
         if not any(boxes.area(boxes.intersection(box, np.array(other))) for other in objects):
             objects.append(box.tolist())
     sightings = sightings_of(objects)
-    merged = merge(sightings, 0.5, class_blind=False)
+    merged = merge(sightings, Merging(0.5))
     assert sorted(merged["box"].tolist()) == sorted(objects)
-    assert merge(rng.permutation(sightings), 0.5, class_blind=False).tobytes() == merged.tobytes()
+    assert merge(rng.permutation(sightings), Merging(0.5)).tobytes() == merged.tobytes()
 
 
 def test_neighbours_whose_boxes_overlap_on_a_seam_stay_apart():
     objects = [[150, 100, 290, 140], [160, 125, 300, 165], [200, 105, 220, 120]]
-    assert sorted(merge(sightings_of(objects), 0.5, class_blind=False)["box"].tolist()) == objects
+    assert sorted(merge(sightings_of(objects), Merging(0.5))["box"].tolist()) == objects
 
 
 def test_classes_merge_only_when_asked():
     sightings = sightings_of([[200, 100, 240, 140], [201, 100, 241, 140]], labels=[0, 1])
-    assert merge(sightings, 0.5, class_blind=False)["label"].tolist() == [0, 1]
-    assert len(merge(sightings, 0.5, class_blind=True)) == 1
+    assert merge(sightings, Merging(0.5))["label"].tolist() == [0, 1]
+    assert len(merge(sightings, Merging(0.5, class_blind=True))) == 1
 
 
 @given(st.integers(0, 999))

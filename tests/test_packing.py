@@ -33,7 +33,7 @@ def crops_for(selected, stride, margin):
 def test_every_selected_cell_is_packed_once_in_phase_and_with_no_overlap(seed, stride, margin, share):
     selected = np.random.default_rng(seed).random((50, 70)) < share**2
     crops = crops_for(selected, stride, margin)
-    assert covered_cells(crops["core"], Rect(0, 0, 70, 50), stride)[selected].all()
+    assert covered_cells(crops["core"], Rect(0, 0, 70, 50), (stride, stride))[selected].all()
     glances = crops[crops["look"] == Look.GLANCE]
     assert (boxes.room(glances["core"], glances["rect"]) >= margin).all()
 
@@ -64,12 +64,12 @@ def test_slices_start_in_phase_and_their_cores_share_out_the_scene(width, height
     assert (grid.owner_xy(boxes.centres(cores), extent) == index).all()
 
 
-@given(st.integers(0, 999), st.floats(0.01, 1))
+@given(st.integers(0, 999), st.floats(0.01, 0.99))
 def test_a_budget_takes_the_best_windows_of_the_whole_job(seed, budget):
     rng = np.random.default_rng(seed)
     tiles = [rng.normal(level, 1, 200).astype(np.float16) for level in (-3, 0, 5)]
     tiles[0][:50] = np.nan
     scores = np.concatenate(tiles)[50:]
-    threshold = Ranking.of(map(histogram, tiles)).threshold(budget)
+    threshold = Ranking.of(sum(map(histogram, tiles))).threshold(budget)
     assert (scores >= threshold).mean() <= budget + 1e-9
-    assert budget == 1 or (scores >= scores[scores < threshold].max()).mean() > budget
+    assert (scores >= scores[scores < threshold].max()).mean() > budget

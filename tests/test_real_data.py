@@ -2,6 +2,8 @@ import cv2
 import numpy as np
 from support.scenes import boxes_of
 
+import msr_batch
+from msr_batch.config import DetectorOptions
 from msr_batch.detections.boxes import match
 from msr_batch.detectors import find_detector
 
@@ -42,7 +44,7 @@ def test_two_joined_models_get_an_interval_for_each_class(run, data):
     loaded = []
 
     def both(rgb):
-        loaded.extend(find_detector(model, None, 0.5).load() for model in models[len(loaded) :])
+        loaded.extend(find_detector(model, DetectorOptions()).load() for model in models[len(loaded) :])
         rows = [detector.detect(rgb[None], 0.1)[0] for detector in loaded]
         rows[1][:, 5] = 1
         return np.concatenate(rows)
@@ -56,3 +58,11 @@ def test_two_joined_models_get_an_interval_for_each_class(run, data):
     for whole, part in zip(everything, selected, strict=True):
         assert part["recall"]["lower"] <= part["detections"] / whole["detections"]
     assert selected[0]["recall"] != selected[1]["recall"]
+
+
+def test_hog_keeps_most_people_in_the_most_salient_windows(client, data, tmp_path):
+    photos = sorted((data / "people/images").iterdir())[::4]
+    tables = msr_batch.evaluate(
+        photos, labels=data / "people/labels", detector="hog", out=tmp_path, client=client
+    ).tables
+    assert tables["detection"][0]["ap"] > 0.5 and tables["tradeoff"][1]["sfnr"] < 0.2

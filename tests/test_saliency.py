@@ -5,18 +5,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
-from support.scenes import ground, plant, write
+from support.scenes import ground, plant, scene_of, write
 
-from msr_batch.grid import Octave, Rect
+from msr_batch.grid import Lattice, Octave, Rect
 from msr_batch.imagery.raster import Patch
 from msr_batch.imagery.reader import OctaveReader, Reader
-from msr_batch.imagery.scene import describe
 from msr_batch.saliency.contrast import CONTRASTS
-from msr_batch.saliency.msr import saliency
-from msr_batch.selection.msr_scorer import MsrScorer, RandomScorer
+from msr_batch.saliency.entropy import Entropy
+from msr_batch.saliency.mapper import METHODS, Mapper
+from msr_batch.selection.saliency_scorer import RandomScorer, SaliencyScorer
 from msr_batch.selection.tuned import network
 from msr_batch.selection.tuned.scorer import Inputs, TunedScorer
 from msr_batch.selection.windows import window_means
+
+PEOPLE = Lattice((8, 16), (64, 128))
+
+
+def saliency(grey, bounds):
+    return METHODS["msr"].saliency(np.dstack([grey] * 3), None, bounds, bounds)
 
 
 @dataclass
@@ -26,6 +32,10 @@ class InMemory:
     grey: np.ndarray
     cover: np.ndarray | None = None
 
+    @property
+    def octave(self):
+        return Octave(0, 1, self.bounds(1))
+
     def bounds(self, scale):
         return Rect(0, 0, *self.grey.shape[::-1])
 
@@ -33,7 +43,11 @@ class InMemory:
         return Patch(np.dstack([self.grey[rect.yx]] * 3), None if self.cover is None else self.cover[rect.yx])
 
     def scores(self):
-        return MsrScorer(1, 32, "none").score(self, self.bounds(1).scale(1 / 32)).windows.astype(float)
+        return (
+            SaliencyScorer(Mapper("msr", 1), (32, 32))
+            .score(self, self.bounds(1).scale(1 / 32))
+            .windows.astype(float)
+        )
 
 
 def noise(shape, level, spread, seed=0):
@@ -52,7 +66,7 @@ def test_one_block_is_equations_3_4_and_3_5(shape):
     squares = np.abs(np.fft.ifft2(np.exp(residual + 1j * np.angle(spectrum)))) ** 2
     bounds = Rect(0, 0, *shape[::-1])
     expected = ndimage.gaussian_filter(squares, 2, radius=6)
-    np.testing.assert_allclose(saliency(grey, None, bounds, bounds).raw, expected, rtol=2e-3)
+    np.testing.assert_allclose(saliency(grey, bounds).raw, expected, rtol=2e-3)
 
 
 def random_network():
@@ -63,9 +77,14 @@ def random_network():
 @pytest.mark.parametrize(
     "scorer",
     [
-        *(MsrScorer(0.5, 64, contrast) for contrast in CONTRASTS),
-        MsrScorer(0.25, 100, "none"),
-        MsrScorer(0.3125, 16, "none"),
+        *(SaliencyScorer(Mapper("msr", 0.5, contrast)) for contrast in CONTRASTS),
+        *(SaliencyScorer(Mapper(method, 1)) for method in ("sr", "lc", "ft")),
+        *(SaliencyScorer(Mapper(method, 0.75)) for method in ("pft", "itti", "gbvs")),
+        SaliencyScorer(Mapper("entropy", 1, entropy=Entropy("lab", 16, 0.5, 64, 0))),
+        SaliencyScorer(Mapper("msr", 0.25), (100, 100)),
+        SaliencyScorer(Mapper("msr", 0.3125), (16, 16)),
+        SaliencyScorer(Mapper("msr", 0.25), (40, 96), PEOPLE),
+        TunedScorer(Inputs(0.25, "none"), random_network(), PEOPLE),
         RandomScorer(1, 0.25),
         *(TunedScorer(Inputs(beta, "none"), random_network()) for beta in (1, 0.5, 0.0625)),
     ],
@@ -74,19 +93,19 @@ def random_network():
 def test_scores_are_the_same_for_any_tile(tmp_path, scorer):
     pixels = plant(ground(1500, 1111), [(500, 500, 530, 520), (1015, 80, 1035, 100)])
     pixels[900:, :400] = 0
-    scene = describe(str(write(tmp_path / "scene.tif", pixels, nodata=0)))
-    image = OctaveReader(Reader(scene), Octave(0, 1, scene.header.bounds()))
-    cells = image.bounds(1 / scorer.stride)
+    scene = scene_of(write(tmp_path / "scene.tif", pixels, nodata=0))
+    image = OctaveReader(Reader.open(scene), Octave(0, 1, scene.bounds))
+    cells = scorer.lattice.covering(scene.bounds)
     whole = scorer.score(image, cells).windows
     assert np.isnan(whole[-1, 0]) and len(np.unique(whole)) > 10
-    for part in cells.split(512 // scorer.stride, 416 // scorer.stride):
+    for part in cells.split(*scorer.lattice.covering(Rect(0, 0, 864, 608))[2:]):
         np.testing.assert_allclose(scorer.score(image, part).windows, whole[part.yx], rtol=1e-3, atol=1e-5)
 
 
 def test_even_texture_shows_no_seam_at_the_edges_of_blocks_or_of_the_image():
     grey = noise((1536, 1536), 100, 10) + np.linspace(0, 60, 1536).astype(np.uint8)
     bounds = Rect(0, 0, 1536, 1536)
-    energy = saliency(grey, None, bounds, bounds).energy
+    energy = saliency(grey, bounds).energy
     for axis in (0, 1):
         lines = energy.mean(axis=axis)
         assert np.abs(lines / lines.mean() - 1).max() < 0.15
@@ -133,7 +152,8 @@ def test_window_means_are_plain_means_of_valid_pixels(half_stride, reach, seed):
     rng, stride = np.random.default_rng(seed), 2 * half_stride
     valid = rng.random((37, 50)) < 0.8
     values, held = rng.random(valid.shape, np.float32) * valid, Rect(0, 0, 50, 37)
-    means = window_means(values, valid, held, held.scale(1 / stride), stride, stride + 2 * reach)
+    centres = Lattice((stride, stride)).centres(held.scale(1 / stride))
+    means = window_means(values, valid, held, centres, np.full(2, stride + 2 * reach))
     for y, x in np.ndindex(means.shape):
         window = Rect(x, y, x + 1, y + 1).scale(stride).grow(reach).clip(held).yx
         assert means[y, x] == pytest.approx(values[window].sum() / max(valid[window].sum(), 1), abs=1e-5)

@@ -13,6 +13,11 @@ def centres(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
+def from_centres(centred: np.ndarray) -> np.ndarray:
+    """From rows of centre, width and height."""
+    return np.hstack([centred[:, :2] - centred[:, 2:4] / 2, centred[:, :2] + centred[:, 2:4] / 2])
+
+
 def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where(OUTWARD < 0, np.maximum(a, b), np.minimum(a, b))
 
@@ -57,7 +62,7 @@ def touching_pairs(
     def entries(boxes: np.ndarray, groups: np.ndarray | int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         x0, y0, x1, y1 = np.floor((boxes - np.tile(low, 2)) / side).astype(np.int64).T
         x1, y1 = np.maximum(x0, x1), np.maximum(y0, y1)  # a label may be drawn backwards
-        box, place = _runs((x1 - x0 + 1) * (y1 - y0 + 1))
+        box, place = runs((x1 - x0 + 1) * (y1 - y0 + 1))
         down, across = np.divmod(place, (x1 - x0 + 1)[box])
         first = (np.asarray(groups, np.int64) * rows + y0) * columns + x0
         return box, first[box] + down * columns + across, (across > 0) + np.uint8(2) * (down > 0)
@@ -65,7 +70,7 @@ def touching_pairs(
     (a_box, a_cell, a_later), (b_box, b_cell, b_later) = entries(a, a_groups), entries(b, b_groups)
     order = np.argsort(b_cell)
     start, stop = (np.searchsorted(b_cell[order], a_cell, end) for end in ("left", "right"))
-    left, place = _runs(stop - start)
+    left, place = runs(stop - start)
     right = order[start[left] + place]
     # A pair counts in the first cell that it shares, which is in the first column of one and row of one.
     first_shared = a_later[left] & b_later[right] == 0
@@ -76,7 +81,7 @@ def touching_pairs(
     return np.divmod(np.sort(i * len(b) + j), len(b))
 
 
-def _runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For runs of these lengths laid end to end, each entry's run and its place in that run."""
     run = np.repeat(np.arange(len(lengths)), lengths)
     return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
@@ -88,6 +93,15 @@ def best_per_key(keys: np.ndarray, merit: np.ndarray) -> np.ndarray:
     best = np.zeros(len(keys), bool)
     best[order[np.unique(keys[order], return_index=True)[1]]] = True
     return best
+
+
+def suppressors(count: int, better: np.ndarray, worse: np.ndarray) -> np.ndarray:
+    """Greedy suppression over pairs that are in order, the best first: for each entry, the one that stays."""
+    staying = list(range(count))
+    for winner, loser in zip(better.tolist(), worse.tolist(), strict=True):
+        if staying[winner] == winner and staying[loser] == loser:
+            staying[loser] = winner
+    return np.array(staying, np.intp)
 
 
 def match(

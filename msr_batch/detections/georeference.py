@@ -1,46 +1,62 @@
-"""From boxes in pixels to polygons on the map."""
+"""From shapes in the pixels of several scenes to one layer on the map."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import shapely
-from rasterio.control import GroundControlPoint
-from rasterio.crs import CRS
-from rasterio.transform import GCPTransformer
-from rasterio.warp import transform
 
-from msr_batch.imagery.raster import Georeference
+from msr_batch.errors import SourceError, explained
+from msr_batch.imagery.georeference import Georeference, crs_of, reproject
+from msr_batch.imagery.scene import Scene
+
+LON_LAT = "EPSG:4326"
 
 
-def layer_crs(georeferences: Sequence[Georeference | None]) -> CRS | None:
+def layer_crs(scenes: Sequence[Scene]) -> str | None:
     """The scenes' CRS if they have one between them, and longitude and latitude if they have several."""
-    systems = [CRS.from_wkt(wkt) for wkt in sorted({g.crs_wkt for g in georeferences if g and g.crs_wkt})]
-    if not systems:
-        return None
-    return systems[0] if all(system == systems[0] for system in systems) else CRS.from_epsg(4326)
+    placed = {g.crs_wkt: scene for scene in scenes if (g := scene.header.georeference) and g.crs_wkt}
+    systems = sorted(placed)
+    if len(systems) < 2 or all(crs_of(wkt).equals(systems[0], ignore_axis_order=True) for wkt in systems):
+        return next(iter(systems), None)
+    common = (
+        LON_LAT if is_on_earth(systems[0]) else (crs_of(systems[0]).geodetic_crs or crs_of(LON_LAT)).to_wkt()
+    )
+    for wkt in systems:
+        with explained(SourceError, f"{placed[wkt].name} cannot share a map with the other scenes"):
+            reproject(wkt, common, np.zeros(1), np.zeros(1))
+    return common
 
 
-def footprints(boxes: np.ndarray, georeference: Georeference | None, crs: CRS | None) -> np.ndarray:
-    """Polygons in the layer's CRS. A scene that has no place in a layer with a CRS gets no geometry."""
-    x, y = boxes[:, [0, 2, 2, 0]].ravel(), boxes[:, [1, 1, 3, 3]].ravel()
-    if georeference is not None:
-        x, y = _to_map(x, y, georeference)
-    if crs is not None:
-        if georeference is None or georeference.crs_wkt is None:
-            return np.full(len(boxes), None)
-        if (own := CRS.from_wkt(georeference.crs_wkt)) != crs:
-            x, y = map(np.array, transform(own, crs, x, y))
-    corners = np.stack([x, y], axis=1).reshape(-1, 4, 2)
-    if crs is not None and crs.is_geographic:
+def is_on_earth(crs: str) -> bool:
+    ellipsoid = crs_of(crs).ellipsoid
+    return ellipsoid is not None and abs(ellipsoid.semi_major_metre / 6_378_137 - 1) < 0.01
+
+
+def footprints(
+    corners: np.ndarray, scene_numbers: np.ndarray, scenes: Sequence[Scene], crs: str | None
+) -> np.ndarray:
+    """Polygons for corners (n, 4, xy) in the sources' pixels, sorted by scene. None if they have no place."""
+    numbers, firsts = np.unique(scene_numbers, return_index=True)
+    parts = zip(numbers.tolist(), np.split(corners, firsts[1:]), strict=False)
+    points = np.concatenate(
+        [corners[:0], *(_on_map(part, scenes[number].header.georeference, crs) for number, part in parts)]
+    )
+    placed, polygons = np.isfinite(points).all(axis=(1, 2)), np.full(len(points), None)
+    points = points[placed]
+    if crs and crs_of(crs).is_geographic:
         # A box on the antimeridian stays small, rather than going round the world.
-        corners[..., 0] = np.unwrap(corners[..., 0], period=360)
-    return shapely.orient_polygons(shapely.polygons(corners))
+        points[..., 0] = np.unwrap(points[..., 0], period=360)
+    (ax, ay), (bx, by) = (points[:, 2] - points[:, 0]).T, (points[:, 3] - points[:, 1]).T
+    clockwise = ax * by < ay * bx
+    points[clockwise] = points[clockwise, ::-1]
+    polygons[placed] = shapely.polygons(points)
+    return polygons
 
 
-def _to_map(x: np.ndarray, y: np.ndarray, georeference: Georeference) -> tuple[np.ndarray, np.ndarray]:
-    if georeference.transform is not None:
-        a, b, c, d, e, f = georeference.transform
-        return a * x + b * y + c, d * x + e * y + f
-    points = [GroundControlPoint(row, column, *place) for column, row, *place in georeference.control_points]
-    with GCPTransformer(points) as transformer:
-        return transformer.xy(y, x, offset="ul")
+def _on_map(corners: np.ndarray, georeference: Georeference | None, crs: str | None) -> np.ndarray:
+    if crs and not (georeference and georeference.crs_wkt):
+        return np.full_like(corners, np.nan)
+    if not georeference:
+        return corners
+    points = georeference.to_map(*corners.reshape(-1, 2).T)
+    return np.column_stack(reproject(georeference.crs_wkt or "", crs or "", *points)).reshape(corners.shape)

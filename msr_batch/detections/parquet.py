@@ -1,54 +1,87 @@
-"""Write detections as GeoParquet 1.1."""
+"""Write layers as GeoParquet 1.1: the detections, and the area that was searched."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import shapely
 
+from msr_batch import storage
+from msr_batch.detections import shapes
 from msr_batch.detections.georeference import footprints, layer_crs
+from msr_batch.imagery.georeference import crs_of
 from msr_batch.imagery.scene import Scene
 
 FORMAT_VERSION = 1
-_CORNERS = ("x_min", "y_min", "x_max", "y_max")
-_ROW_GROUP = 2**17
+CORNERS = ("x_min", "y_min", "x_max", "y_max")
+_ROW_GROUP = 2**16
 
 
-def to_geoparquet(detections: np.ndarray, scenes: Sequence[Scene], labels: Mapping[int, str]) -> bytes:
-    """`detections` are sorted by scene."""
-    crs = layer_crs([scene.header.georeference for scene in scenes])
+def write_detections(
+    location: str, found: np.ndarray, scenes: Sequence[Scene], labels: Mapping[int, str]
+) -> None:
+    """`found` are sorted by scene."""
+    fields = {
+        "label": pa.string(),
+        **dict.fromkeys(("score", *CORNERS), pa.float64()),
+        "georeferenced": pa.bool_(),
+    }
+    if turned := shapes.is_turned(found).any():
+        fields["corners"] = pa.list_(pa.float64())
+    placed = np.array([scene.header.georeference is not None for scene in scenes])
+
+    def columns(rows: np.ndarray, box: np.ndarray, corners: np.ndarray) -> list[Any]:
+        classes, which = np.unique(rows["label"], return_inverse=True)
+        names = np.array([labels.get(label, str(label)) for label in classes.tolist()], object)[which]
+        outline = [corners.reshape(-1, 8).tolist()] if turned else []
+        return [names, rows["score"], *box.T, placed[rows["scene"]], *outline]
+
+    _write(location, found, scenes, fields, columns)
+
+
+def write_searched(location: str, rects: np.ndarray, scenes: Sequence[Scene]) -> None:
+    _write(
+        location, rects, scenes, dict.fromkeys(CORNERS, pa.float64()), lambda rows, box, corners: list(box.T)
+    )
+
+
+def in_source_pixels(found: np.ndarray, scenes: Sequence[Scene]) -> tuple[np.ndarray, np.ndarray]:
+    """Their boxes and their corners, which differ from those in the scenes' pixels under `--gsd`."""
+    numbers, which = np.unique(found["scene"], return_inverse=True)
+    chosen = [scenes[number] for number in numbers.tolist()]
+    zoom, size = np.reshape([(each.zoom_xy, each.header.bounds()[2:]) for each in chosen], (-1, 2, 2))[
+        which
+    ].transpose(1, 0, 2)
+    return np.minimum(found["box"] / np.tile(zoom, 2), np.tile(size, 2)), shapes.corners(found) / zoom[
+        :, None
+    ]
+
+
+def _write(
+    location: str,
+    found: np.ndarray,
+    scenes: Sequence[Scene],
+    fields: dict[str, Any],
+    columns: Callable[..., list[Any]],
+) -> None:
+    crs, sources = layer_crs(scenes), np.array([scene.name for scene in scenes], object)
     column = {
         "encoding": "WKB",
         "geometry_types": ["Polygon"],
         "orientation": "counterclockwise",
-        "crs": crs.to_dict(projjson=True) if crs else None,  # left out, it would mean longitude and latitude
+        "crs": crs_of(crs).to_json_dict() if crs else None,  # left out, it would mean longitude and latitude
     }
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
-    fields = {
-        "source": pa.string(),
-        "label": pa.string(),
-        **dict.fromkeys(("score", *_CORNERS), pa.float64()),
-    }
     metadata = {"geo": json.dumps(geo), "msr_batch": json.dumps({"version": FORMAT_VERSION})}
-    schema = pa.schema({**fields, "geometry": pa.binary()}, metadata)
-
-    sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
-        for start in range(0, len(detections), _ROW_GROUP):
-            rows = detections[start : start + _ROW_GROUP]
-            numbers, firsts = np.unique(rows["scene"], return_index=True)
-            polygons = [
-                footprints(boxes, scenes[number].header.georeference, crs)
-                for number, boxes in zip(numbers, np.split(rows["box"], firsts[1:]), strict=True)
-            ]
-            columns = [
-                [scenes[number].name for number in rows["scene"].tolist()],
-                [labels.get(label, str(label)) for label in rows["label"].tolist()],
-                rows["score"],
-                *rows["box"].T,
-                shapely.to_wkb(np.concatenate(polygons)),
-            ]
-            writer.write_table(pa.table(columns, schema=schema))
-    return sink.getvalue().to_pybytes()
+    schema = pa.schema({"source": pa.string(), **fields, "geometry": pa.binary()}, metadata)
+    with storage.writing(location) as path, pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for start in range(0, len(found), _ROW_GROUP):
+            rows = found[start : start + _ROW_GROUP]
+            box, corners = in_source_pixels(rows, scenes)
+            geometry = shapely.to_wkb(footprints(corners, rows["scene"], scenes, crs))
+            writer.write_table(
+                pa.table([sources[rows["scene"]], *columns(rows, box, corners), geometry], schema=schema)
+            )

@@ -2,19 +2,29 @@
 
 import numpy as np
 
-from msr_batch.detections import boxes
+from msr_batch.detections import boxes, shapes
 
-SIGHTING = np.dtype(
+DETECTION = np.dtype(
     [
         ("scene", "i4"),
-        ("crop", "i4"),  # its number in the job
-        ("box", "f8", 4),  # in full-resolution pixels, like `seen`
-        ("seen", "f8", 4),  # the crop; infinite on a side that is the scene's edge
+        ("box", "f8", 4),  # in the scene's pixels; around the object if that is turned
+        ("turned", "f4", 5),  # its centre from the box's corner, width, height and angle; NaN if upright
         ("score", "f8"),
         ("label", "i4"),
+    ]
+)
+SIGHTING = np.dtype(
+    [
+        *DETECTION.descr,
+        ("crop", "i4"),  # its number in the job
+        ("seen", "f8", 4),  # the crop; infinite on a side that is the scene's edge
         ("owned", "?"),  # its centre is in the crop's core
     ]
 )
+
+
+def as_detections(sightings: np.ndarray) -> np.ndarray:
+    return sightings[list(DETECTION.names or ())].astype(DETECTION)
 
 
 def cut_sides(box: np.ndarray, seen: np.ndarray) -> np.ndarray:
@@ -28,13 +38,14 @@ def is_cut(sightings: np.ndarray) -> np.ndarray:
 
 
 def mostly_inside(piece: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return boxes.area(boxes.intersection(piece, whole)) >= 0.6 * boxes.area(piece)
+    shared, area, _ = shapes.areas(piece, whole)
+    return shared >= 0.6 * area
 
 
 def holding(outer: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of sightings of one class, of which the first holds most of the second."""
     i, j = boxes.touching_pairs(outer["box"], inner["box"], outer["scene"], inner["scene"])
-    held = mostly_inside(inner["box"][j], outer["box"][i]) & (outer["label"][i] == inner["label"][j])
+    held = mostly_inside(inner[j], outer[i]) & (outer["label"][i] == inner["label"][j])
     return i[held], j[held]
 
 

@@ -1,48 +1,83 @@
-"""Detector back ends, and the choice of one from the user's SPEC."""
+"""Detector back ends, and the choice of one from the user's SPEC. Each is imported when it is chosen."""
 
 from collections.abc import Callable
 from functools import partial
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
 from typing import Any
 
 from msr_batch import storage
+from msr_batch.config import DetectorOptions
 from msr_batch.detectors import function
-from msr_batch.detectors.cfar import Cfar
-from msr_batch.detectors.protocol import DEFAULT_SIZE, Recipe
+from msr_batch.detectors.protocol import Detector, Recipe
 from msr_batch.digest import digest
-from msr_batch.errors import DetectorError, without_secrets
+from msr_batch.errors import DetectorError, explained, without_secrets
+from msr_batch.options import suggestion
 
-_BUILT_IN = {"cfar": Cfar}
+_PLUGINS = "msr_batch.detectors"
+_BUILT_IN = {"cfar": "cfar:Cfar", "hog": "hog:Hog", "cascade": "cascade:Cascade"}
+_BY_SUFFIX = {
+    ".onnx": "onnx:OnnxDetector",
+    ".pt": "ultralytics:UltralyticsDetector",
+    ".xml": "cascade:Cascade",
+}
+_SHAPING = {"input_size", "stride", "merge_iou", "layout", "channel_order", "pixel_scale", "mean", "std"}
+_ONNX_ONLY = ("layout", "channel_order", "pixel_scale", "mean", "std")
 
 
-def find_detector(spec: str | Callable[..., Any], size: int | None, merge_iou: float) -> Recipe:
-    size_xy = (size or DEFAULT_SIZE,) * 2
-    if callable(spec):
-        return function.from_callable(spec, size_xy)
-    if spec in _BUILT_IN:
-        return Recipe(spec, digest(spec, size_xy), partial(_BUILT_IN[spec], size_xy))
-    name = without_secrets(spec)
-    if name.lower().endswith(".onnx"):
-        from msr_batch.detectors.onnx import OnnxDetector  # only its users wait for onnxruntime
-
-        model = _read(spec)
-        return Recipe(
-            name, digest(model, size, merge_iou), partial(OnnxDetector, name, model, size, merge_iou)
+def find_detector(spec: str | Callable[..., Any], settings: DetectorOptions) -> Recipe:
+    options = DetectorOptions(
+        **{name: getattr(settings, name) for name in {*_SHAPING, "device"} if getattr(settings, name)}
+    )
+    name, make, content = _choose(spec)
+    if not name.lower().endswith(".onnx") and (idle := [key for key in _ONNX_ONLY if getattr(options, key)]):
+        raise DetectorError(
+            f"--{idle[0].replace('_', '-')} is for ONNX models, and would do nothing for {name}"
         )
-    module, _, attribute = spec.rpartition(":")
-    if module.lower().endswith(".py"):
-        return function.from_file(storage.absolute(module), _read(module), attribute, size_xy)
-    if module and all(part.isidentifier() for part in (*module.split("."), attribute)):
-        return function.from_module(module, attribute, size_xy)
-    raise DetectorError(
-        f"unknown detector {spec}: give model.onnx, file.py:function, package.module:function, "
-        f"or a built-in one ({', '.join(_BUILT_IN)})"
+    return Recipe(
+        name, digest(content, options.model_dump(include=_SHAPING)), partial(_load, name, make), options
     )
 
 
+def _load(name: str, make: Callable[[DetectorOptions], Detector], options: DetectorOptions) -> Detector:
+    with explained(DetectorError, f"cannot use the model {name}"):
+        return make(options)
+
+
+def _choose(spec: str | Callable[..., Any]) -> tuple[str, Callable[[DetectorOptions], Detector], Any]:
+    """Its name, what makes it, and what its answers depend on."""
+    if callable(spec):
+        return function.from_callable(spec)
+    name, (kind, _, argument) = without_secrets(spec), spec.partition(":")
+    if kind == "hf" and argument:
+        from msr_batch.detectors.huggingface import from_name
+
+        return name, *from_name(argument)
+    if kind in _BUILT_IN and not (kind == "cfar" and argument):
+        model = _read(argument) if storage.suffix(argument) else argument
+        return name, _maker(_BUILT_IN[kind], name, model), (kind, model)
+    if storage.suffix(spec) in _BY_SUFFIX:
+        model = _read(spec)
+        return name, _maker(_BY_SUFFIX[storage.suffix(spec)], name, model), model
+    module, _, attribute = spec.rpartition(":")
+    if module.lower().endswith(".py"):
+        return function.from_file(storage.absolute(module), _read(module), attribute)
+    if module and all(part.isidentifier() for part in (*module.split("."), attribute)):
+        return function.from_module(module, attribute)
+    plugins = entry_points(group=_PLUGINS)
+    if spec in plugins.names:
+        return spec, *function.from_module(plugins[spec].module, plugins[spec].attr)[1:]
+    known = [*_BUILT_IN, *plugins.names]
+    raise DetectorError(
+        f"unknown detector {spec}: give model.onnx, model.pt, hf:NAME, file.py:function, "
+        f"package.module:function, or one of {', '.join(known)}{suggestion(spec, known)}"
+    )
+
+
+def _maker(back_end: str, name: str, model: bytes | str) -> Callable[[DetectorOptions], Detector]:
+    return partial(resolve_name(f"{__name__}.{back_end}"), name, model)
+
+
 def _read(path: str) -> bytes:
-    try:
+    with explained(DetectorError, f"cannot open the detector {path}"):
         return storage.read_bytes(storage.absolute(path))
-    except FileNotFoundError:
-        raise DetectorError(f"cannot open the detector {path}: no such file") from None
-    except Exception as error:
-        raise DetectorError(f"cannot open the detector {path}: {error}") from None

@@ -1,10 +1,11 @@
 """Constant false alarm rate: find what is much brighter than the clutter around it."""
 
-from collections.abc import Mapping
-
 import cv2
 import numpy as np
 
+from msr_batch.config import DetectorOptions
+from msr_batch.detectors.opencv import cpu_only
+from msr_batch.detectors.protocol import CanvasDetector, input_size
 from msr_batch.grid import Rect
 
 _SMOOTHING = 2.0  # against speckle, in pixels
@@ -18,14 +19,14 @@ _RING = 24
 _SMALLEST = 30  # pixels
 
 
-class Cfar:
+class Cfar(CanvasDetector):
     """Medians stand in for the usual guard band, so that no target size need be given."""
 
-    min_score, max_score = 0.5, 1.0
-    labels: Mapping[int, str] = {0: "target"}
+    min_score = 0.5
 
-    def __init__(self, size_xy: tuple[int, int]) -> None:
-        self.size_xy = size_xy
+    def __init__(self, name: str, model: str, options: DetectorOptions) -> None:
+        cpu_only(options)
+        self.size_xy, self.labels = input_size(options), {0: "target"}
 
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         found = (_targets(cv2.cvtColor(canvas, cv2.COLOR_RGB2GRAY)) for canvas in canvases)

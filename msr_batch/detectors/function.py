@@ -1,4 +1,4 @@
-"""A Python function as a detector."""
+"""A Python function as a detector of boxes or, given a stride, as a classifier of windows."""
 
 import importlib
 import inspect
@@ -8,31 +8,39 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from msr_batch.detectors.protocol import Recipe
-from msr_batch.digest import digest
+from msr_batch.config import DetectorOptions
+from msr_batch.detectors.protocol import CanvasDetector, Detector, WindowDetector, input_size
 from msr_batch.errors import DetectorError
+from msr_batch.options import pair
 
 _ROW = "rows of six numbers: x_min, y_min, x_max, y_max, score, class"
+_STATED = ("input_size", "stride")
+Choice = tuple[str, Callable[[DetectorOptions], Detector], Any]
 
 
-class FunctionDetector:
-    min_score, max_score = 0.0, np.inf
+class _Function(Detector):
+    min_score, score_range, channels, takes_raw = 0.0, (-np.inf, np.inf), None, True
 
-    def __init__(self, name: str, find: Callable[[], Any], size_xy: tuple[int, int]) -> None:
-        self._name = name
-        self.size_xy = size_xy
-        with _user_code(f"cannot load the detector {name}"):
-            self._function = find()
-            inspect.signature(self._function).bind("an image")
-        names = getattr(self._function, "labels", {})
-        self.labels = dict(names if isinstance(names, Mapping) else enumerate(names))
+    def __init__(self, name: str, function: Any, options: DetectorOptions) -> None:
+        self._name, self._function, self.size_xy = name, function, input_size(options)
+        names = getattr(function, "labels", {})
+        self.labels = {
+            int(key): str(label)
+            for key, label in (names.items() if isinstance(names, Mapping) else enumerate(names))
+        }
+        self.defaults = {"stretch": "none", "bands": "all"} if getattr(function, "raw", False) else {}
+        if hasattr(function, "bands"):
+            self.defaults |= {"bands": function.bands}
 
+
+class FunctionDetector(_Function, CanvasDetector):
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         with _user_code(f"the detector {self._name} failed"):
             answers = [self._function(canvas) for canvas in canvases]
@@ -41,11 +49,16 @@ class FunctionDetector:
     def _checked(self, answer: Any) -> np.ndarray:
         try:
             rows = np.asarray(list(answer) if isinstance(answer, Iterator) else answer, float)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, RuntimeError):
             rows = np.array(np.nan)
         if not rows.size:
             return np.empty((0, 6))
-        if rows.ndim != 2 or rows.shape[1] != 6 or not np.isfinite(rows).all() or (rows[:, 5] % 1).any():
+        if (
+            rows.ndim != 2
+            or rows.shape[1] not in (6, 7)
+            or not np.isfinite(rows).all()
+            or (rows[:, 5] % 1).any()
+        ):
             raise DetectorError(f"the detector {self._name} must return {_ROW}, not {answer!r:.80}")
         if (backwards := (rows[:, 2:4] < rows[:, :2]).any(axis=1)).any():
             raise DetectorError(
@@ -55,27 +68,68 @@ class FunctionDetector:
         return rows
 
 
-def from_callable(function: Callable[..., Any], size_xy: tuple[int, int]) -> Recipe:
+class FunctionClassifier(_Function, WindowDetector):
+    min_score = 0.5
+
+    def __init__(self, name: str, function: Any, options: DetectorOptions) -> None:
+        super().__init__(name, function, options)
+        if not options.input_size or not options.stride:
+            raise ValueError("a per-window classifier needs --input-size, the size of its window")
+        self.stride_xy = pair(options.stride)
+        self.defaults = {**self.defaults, "merge_iou": 0.3}
+
+    def classify(self, pixels: np.ndarray, wanted: np.ndarray, min_score: float) -> np.ndarray:
+        places, (width, height) = np.argwhere(wanted)[:, ::-1], self.size_xy
+        with _user_code(f"the classifier {self._name} failed"):
+            corners = ((places + 1) * self.stride_xy).tolist()
+            answers = [self._function(pixels[y : y + height, x : x + width].copy()) for x, y in corners]
+        with _user_code(f"the classifier {self._name} must return a score, or one for each class"):
+            scores = np.array(answers, float)
+            if scores.ndim > 2 or not np.isfinite(scores).all():
+                raise ValueError(f"it returned {answers[0]!r:.80}")
+            scores = scores.reshape(len(places), -1)
+            rows = np.column_stack([places, scores.max(axis=1), scores.argmax(axis=1)])
+        return rows[rows[:, 2] >= min_score]
+
+
+def _load(name: str, find: Callable[[], Any], options: DetectorOptions) -> Detector:
+    with _user_code(f"cannot load the detector {name}"):
+        function = find()
+        inspect.signature(function).bind("an image")
+    options = options.with_defaults(
+        {key: getattr(function, key) for key in _STATED if isinstance(getattr(function, key, None), tuple)}
+    )
+    if options.device != "cpu":
+        raise ValueError("a function chooses its own device; --resource runs it on the workers that have one")
+    if options.stride:
+        return FunctionClassifier(name, function, options)
+    detector = FunctionDetector(name, function, options)
+    detector.most_boxes = getattr(function, "most_boxes", None)
+    return detector
+
+
+def from_callable(function: Callable[..., Any]) -> Choice:
     name = getattr(function, "__name__", type(function).__name__)
     with _user_code(f"cannot send the detector {name} to the workers"):
         pickled = cloudpickle.dumps(function)
-    code = _module_code(getattr(function, "__module__", ""))
-    return _recipe(name, partial(cloudpickle.loads, pickled), size_xy, pickled, code)
+    return _choice(
+        name, partial(cloudpickle.loads, pickled), pickled, _module_code(getattr(function, "__module__", ""))
+    )
 
 
-def from_file(path: str, code: bytes, attribute: str, size_xy: tuple[int, int]) -> Recipe:
-    return _recipe(f"{path}:{attribute}", partial(_run_file, path, code, attribute), size_xy, code)
+def from_file(path: str, code: bytes, attribute: str) -> Choice:
+    return _choice(f"{path}:{attribute}", partial(_run_file, path, code, attribute), code)
 
 
-def from_module(module: str, attribute: str, size_xy: tuple[int, int]) -> Recipe:
+def from_module(module: str, attribute: str) -> Choice:
     name, find = f"{module}:{attribute}", partial(_import, module, attribute, str(Path.cwd()))
     with _user_code(f"cannot load the detector {name}"):
         find()
-    return _recipe(name, find, size_xy, _module_code(module))
+    return _choice(name, find, _module_code(module))
 
 
-def _recipe(name: str, find: Callable[[], Any], size_xy: tuple[int, int], *code: bytes) -> Recipe:
-    return Recipe(name, digest(name, size_xy, *code), partial(FunctionDetector, name, find, size_xy))
+def _choice(name: str, find: Callable[[], Any], *code: bytes) -> Choice:
+    return name, partial(_load, name, find), (name, *code)
 
 
 def _module_code(module: str) -> bytes:
@@ -96,7 +150,7 @@ def _run_file(path: str, code: bytes, attribute: str) -> Any:
 
 def _import(module: str, attribute: str, folder: str) -> Any:
     _allow_imports_from(folder)
-    return getattr(importlib.import_module(module), attribute)
+    return attrgetter(attribute)(importlib.import_module(module))
 
 
 def _allow_imports_from(folder: str) -> None:

@@ -1,25 +1,52 @@
 """What a detector back end provides."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
+
+from msr_batch.config import DetectorOptions
+from msr_batch.options import pair
 
 DEFAULT_SIZE = 640
 
 
-class Detector(Protocol):
+class Detector:
     size_xy: tuple[int, int]  # of its input
-    min_score: float  # the usual threshold for this kind of detector
-    max_score: float
+    min_score = 0.25  # the usual threshold for this kind of detector
+    score_range = (0.0, 1.0)
+    labels: Mapping[int, str] = MappingProxyType({})  # a class that is not here is labelled by its number
+    channels: int | None = 3  # None for any number
+    takes_raw = False  # whether it can take values that are not 8-bit
+    defaults: Mapping[str, Any] = MappingProxyType({})  # settings that suit it
 
-    @property
-    def labels(self) -> Mapping[int, str]:
-        """A class that is not here is labelled by its number."""
 
+class CanvasDetector(Detector, ABC):
+    most_boxes: int | None = None  # that it can give for one input
+
+    @abstractmethod
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
-        """From RGB uint8 (n, y, x, 3): for each canvas, rows of x_min, y_min, x_max, y_max, score, class."""
+        """From (n, y, x, band): for each canvas, rows of x_min, y_min, x_max, y_max, score, class.
+
+        A seventh column turns the box about its centre, clockwise in the image, in radians.
+        """
+
+
+class WindowDetector(Detector, ABC):
+    """Judges windows of its input's size, one by one."""
+
+    stride_xy: tuple[int, int]
+    inset_xy = (0.0, 0.0)  # from each side of a window to the object that it shows
+
+    @abstractmethod
+    def classify(self, pixels: np.ndarray, wanted: np.ndarray, min_score: float) -> np.ndarray:
+        """Rows of column, row, score and class, for the `wanted` windows (row, column) that reach the score.
+
+        `pixels` holds all the windows, and one stride more on every side. Rows for others are dropped.
+        """
 
 
 @dataclass(frozen=True)
@@ -28,4 +55,12 @@ class Recipe:
 
     name: str
     fingerprint: str  # changes when the detector's answers may
-    load: Callable[[], Detector]
+    make: Callable[[DetectorOptions], Detector]
+    options: DetectorOptions
+
+    def load(self, device: str | None = None) -> Detector:
+        return self.make(self.options.model_copy(update={"device": device or self.options.device}))
+
+
+def input_size(options: DetectorOptions, default: int | tuple[int, int] = DEFAULT_SIZE) -> tuple[int, int]:
+    return pair(options.input_size or default)

@@ -1,10 +1,17 @@
 """Rasters that GDAL opens."""
 
+import contextvars
+import posixpath
+import re
 import warnings
-from collections.abc import Sequence
-from math import log2
-from typing import Any
+import weakref
+from collections.abc import Callable, Sequence
+from math import log2, prod
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
+import cv2
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, MaskFlags
@@ -14,117 +21,187 @@ from rasterio.windows import Window
 
 from msr_batch import storage
 from msr_batch.grid import Rect
-from msr_batch.imagery.raster import (
-    LARGEST_TILE,
-    Access,
-    Georeference,
-    Header,
-    Patch,
-    cover_of,
-    interleave,
-    mask_values,
-)
+from msr_batch.imagery.georeference import Georeference, crs_of
+from msr_batch.imagery.raster import LARGEST_TILE, Access, Header, Patch, cover_of, interleave, mask_values
+from msr_batch.imagery.remote import ROOT, RemoteFiles
+
+_LARGEST_BLOCK = 2**30  # bytes
+_STREAMS = ("JPEG", "PNG", "GIF", "BIGGIF", "WEBP")
+_OPAQUE = (1, 255, 65535)
+_OPENER = re.compile(rf"/vsi\w*opener\w*/{ROOT}/")
+T = TypeVar("T")
 
 
 class GdalRaster:
     """Use from one thread only. Palettes read as RGB, complex values as amplitude, alpha as the mask."""
 
-    def __init__(self, location: str) -> None:
-        self._path = storage.gdal_path(location)
-        dataset = self._open()
-        if dataset.driver == "JPEG" and not _georeference(dataset):
-            dataset.close()
-            dataset = self._open(APPLY_ORIENTATION="YES")
-        self._datasets = {0: dataset}
-        with _environment():
-            self._describe(dataset)
-            self.files: Sequence[str] = [storage.from_gdal_path(path) for path in dataset.files]
+    def __init__(self, location: str, remote: RemoteFiles | None = None, alpha: bool = True) -> None:
+        self._path, self._remote = remote.path if remote else location, remote
+        # rasterio keeps an opener in a context variable, and Dask gives each task a context of its own.
+        self._context = contextvars.copy_context()
+        self._options = storage.gdal_options() | ({"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"} if remote else {})
+        self._datasets: dict[int, rasterio.DatasetReader] = {}
+        self._open_options: dict[int, dict[str, str]] = {0: {}}
+        # Left to the garbage collector, a dataset would close outside its context, and crash the process.
+        weakref.finalize(self, _close, self._datasets, self._context)
+        self._guarded(lambda: self._describe(alpha))
 
-    def _describe(self, dataset: rasterio.DatasetReader) -> None:
+    def _describe(self, alpha: bool) -> None:
+        dataset = self._dataset(0)
+        georeference = _georeference(dataset) or (self._remote and _from_sidecars(self._remote))
+        if dataset.driver == "JPEG" and not georeference:
+            self._datasets.pop(0).close()
+            self._open_options[0] = {"APPLY_ORIENTATION": "YES"}
+            dataset = self._dataset(0)
         if not dataset.count:
-            raise ValueError("it has no bands of its own; name one of its subdatasets")
+            raise ValueError(f"it has no bands of its own; name one of {', '.join(dataset.subdatasets)}")
+        dtype = {"complex_int16": "complex64"}.get(dataset.dtypes[0], dataset.dtypes[0])
+        if prod(dataset.block_shapes[0]) * np.dtype(dtype).itemsize > _LARGEST_BLOCK:
+            raise ValueError("one of its blocks takes over 1 GB; save it with tiles, as a COG")
         colours = dict(zip(dataset.indexes, dataset.colorinterp, strict=True))
-        self._indexes = [index for index, colour in colours.items() if colour != ColorInterp.alpha]
-        self._alpha = next((index for index in colours if index not in self._indexes), None)
+        self._alpha = next(
+            (index for index in colours if alpha and colours[index] == ColorInterp.alpha), None
+        )
+        self._indexes = [index for index in colours if index != self._alpha]
         flags = dataset.mask_flag_enums[0]
         self._has_mask_band = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
         self._palette = _palette(dataset) if dataset.colorinterp[0] == ColorInterp.palette else None
-        self._overviews = _overview_indexes(dataset) if self._palette is None else {}
+        overviews = _overview_indexes(dataset) if self._palette is None else {}
+        self._open_options |= {
+            level: {"OVERVIEW_LEVEL": f"{index}only"} for level, index in overviews.items()
+        }
 
-        dtype, names = dataset.dtypes[0], tuple(colours[index].name for index in self._indexes)
+        dtype, names = np.zeros(0, dtype).real.dtype.name, _band_names(dataset, self._indexes)
         if self._palette is not None:
             dtype, names = "uint8", ("red", "green", "blue")
-        elif dtype.startswith("complex"):
-            dtype = "float64" if dtype == "complex128" else "float32"
         self.header = Header(
             width=dataset.width,
             height=dataset.height,
             dtype=dtype,
             colours=names,
-            masked=MaskFlags.all_valid not in flags
-            or self._alpha is not None
-            or self._palette is not None
+            masked=self._has_mask_band
+            or any(each is not None for each in (dataset.nodata, self._alpha, self._palette))
             or dtype.startswith("float"),
             access=_access(dataset),
-            levels=(0, *self._overviews),
-            georeference=_georeference(dataset),
+            levels=(0, *overviews),
+            georeference=georeference,
         )
 
+    @property
+    def files(self) -> list[str]:
+        """With sidecars and the parts of a mosaic, but without those that were read through `remote`."""
+        paths = self._guarded(lambda: self._dataset(0).files)
+        return [re.sub("^/vsis3/", "s3://", path) for path in paths if not _OPENER.match(path)]
+
+    def alpha_is_data(self) -> bool:
+        """GDAL calls the fourth of four 8-bit bands alpha, also where it is near infrared."""
+        if self._alpha is None or self.header.access == "stream":
+            return False
+        bounds, places = self.header.bounds(), np.linspace(0.1, 0.9, 5)
+        corners = [(int(x * bounds.x1), int(y * bounds.y1)) for x in places for y in places]
+        windows = [Window.from_slices(*Rect(x, y, x, y).grow(32).clip(bounds).yx) for x, y in corners]
+        values = np.concatenate(
+            self._guarded(
+                lambda: [self._dataset(0).read(self._alpha, window=each).ravel() for each in windows]
+            )
+        )
+        return 2 * np.isin(values, _OPAQUE).sum() < np.count_nonzero(values)
+
     def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
-        if level not in self._datasets:
-            self._datasets[level] = self._open(OVERVIEW_LEVEL=f"{self._overviews[level]}only")
-        dataset = self._datasets[level]
-        # Some writers round an overview's size down, which leaves it one pixel short.
-        rows = np.minimum([rect.y0, rect.y1 - 1], dataset.height - 1)
-        columns = np.minimum([rect.x0, rect.x1 - 1], dataset.width - 1)
-        window = Window(columns[0], rows[0], np.ptp(columns) + 1, np.ptp(rows) + 1)
-        with _environment():
-            pixels, cover = self._read_window(dataset, window, bands)
-        short = (0, rect.height - window.height), (0, rect.width - window.width)
-        if np.any(short):
+        pixels, cover = self._guarded(lambda: self._read(self._dataset(level), rect, bands))
+        short = (0, rect.height - pixels.shape[0]), (0, rect.width - pixels.shape[1])
+        if short != ((0, 0), (0, 0)):
             pixels = np.pad(pixels, (*short, (0, 0)), "edge")
             cover = None if cover is None else np.pad(cover, short, "edge")
         return Patch(pixels, cover)
 
-    def _read_window(self, dataset: rasterio.DatasetReader, window: Window, bands: Sequence[int]) -> Patch:
-        cover = dataset.read_masks(1, window=window) if self._has_mask_band else None
+    def _read(self, dataset: rasterio.DatasetReader, rect: Rect, bands: Sequence[int]) -> Patch:
+        # Some writers round an overview's size down, which leaves it one pixel short.
+        x, y = min(rect.x0, dataset.width - 1), min(rect.y0, dataset.height - 1)
+        window = Window(x, y, min(rect.x1, dataset.width) - x, min(rect.y1, dataset.height) - y)
+        cover = cover_of(dataset.read_masks(1, window=window) > 0) if self._has_mask_band else None
         if self._alpha is not None:
             cover = cover_of(dataset.read(self._alpha, window=window) > 0)
         if self._palette is not None:
             rgba = self._palette[dataset.read(1, window=window)]
             opaque = cover_of(rgba[..., 3] > 0)
-            return mask_values(rgba[..., bands], None, opaque if cover is None else cover & opaque)
-
-        indexes = [self._indexes[band] for band in bands]
-        planes = dataset.read(indexes, window=window)
+            return mask_values(rgba[..., list(bands)], None, opaque if cover is None else cover & opaque)
+        planes = dataset.read([self._indexes[band] for band in bands], window=window)
         return mask_values(
             interleave(np.abs(planes) if planes.dtype.kind == "c" else planes), dataset.nodata, cover
         )
 
     def close(self) -> None:
-        for dataset in self._datasets.values():
-            dataset.close()
+        _close(self._datasets, self._context)
 
-    def _open(self, **options: Any) -> rasterio.DatasetReader:
-        with _environment(), warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            return rasterio.open(self._path, sharing=False, **options)
+    def _dataset(self, level: int) -> rasterio.DatasetReader:
+        if level not in self._datasets:
+            with _no_warning():
+                options = self._open_options[level]
+                self._datasets[level] = rasterio.open(
+                    self._path, sharing=False, opener=self._remote, **options
+                )
+        return self._datasets[level]
+
+    def _guarded(self, action: Callable[[], T]) -> T:
+        environment = rasterio.Env(
+            session=DummySession(),  # GDAL finds and renews credentials itself
+            # By default a JPEG or PNG that is cut short reads as grey or black, with at most a warning.
+            GDAL_ERROR_ON_LIBJPEG_WARNING="TRUE",
+            GDAL_PNG_WHOLE_IMAGE_OPTIM="NO",
+            **self._options,
+        )
+        try:
+            with environment:
+                try:
+                    return self._context.run(action)
+                finally:
+                    if self._remote:
+                        self._remote.check()
+        except Exception as error:
+            self.close()  # a dataset that has failed may go on to give zeros
+            raise OSError(_OPENER.sub("", str(error.__cause__ or error))) from None
 
 
-def _environment() -> rasterio.Env:
-    return rasterio.Env(
-        session=DummySession(),  # GDAL finds and renews credentials itself
-        # By default a JPEG or PNG that is cut short reads as grey or black, with at most a warning.
-        GDAL_ERROR_ON_LIBJPEG_WARNING="TRUE",
-        GDAL_PNG_WHOLE_IMAGE_OPTIM="NO",
-        **storage.gdal_options(),
-    )
+def _close(datasets: dict[int, rasterio.DatasetReader], context: contextvars.Context) -> None:
+    while datasets:
+        context.run(datasets.popitem()[1].close)
+
+
+def _from_sidecars(remote: RemoteFiles) -> Georeference | None:
+    """Through rasterio's opener, GDAL finds world and RPC files but reads them as empty. So they are copied."""
+    if not (sidecars := remote.text_sidecars()):
+        return None
+    with TemporaryDirectory() as folder, _no_warning():
+        for name, content in sidecars.items():
+            Path(folder, name).write_bytes(content)
+        stand_in = Path(folder, posixpath.basename(remote.path))
+        stand_in.write_bytes(cv2.imencode(".tif", np.zeros((1, 1), np.uint8))[1].tobytes())
+        with rasterio.open(stand_in) as dataset:
+            return _georeference(dataset)
+
+
+def _no_warning() -> warnings.catch_warnings:
+    return warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning)
 
 
 def _access(dataset: rasterio.DatasetReader) -> Access:
-    if dataset.driver in ("JPEG", "PNG"):
+    if dataset.driver in _STREAMS:
         return "stream"
     height, width = dataset.block_shapes[0]
     return "tiles" if width < dataset.width and max(height, width) <= LARGEST_TILE else "rows"
+
+
+def _band_names(dataset: rasterio.DatasetReader, indexes: list[int]) -> tuple[str, ...]:
+    """Descriptions that name the three colours were typed on purpose; an interpretation may be a default."""
+    described = [(dataset.descriptions[index - 1] or "").strip().lower() for index in indexes]
+    if {"red", "green", "blue"} <= set(described):
+        return tuple(name or "undefined" for name in described)
+    colours = [dataset.colorinterp[index - 1].name.replace("alpha", "undefined") for index in indexes]
+    return tuple(
+        name if name and colour in ("gray", "undefined") else colour
+        for name, colour in zip(described, colours, strict=True)
+    )
 
 
 def _overview_indexes(dataset: rasterio.DatasetReader) -> dict[int, int]:
@@ -147,7 +224,14 @@ def _palette(dataset: rasterio.DatasetReader) -> np.ndarray:
 def _georeference(dataset: rasterio.DatasetReader) -> Georeference | None:
     if not dataset.transform.is_identity:
         return Georeference(dataset.crs.to_wkt() if dataset.crs else None, tuple(dataset.transform)[:6])
+    if rpcs := dataset.rpcs:
+        listed = tuple(sorted(rpcs.to_gdal().items()))
+        return Georeference(crs_of("EPSG:4326").to_wkt(), rpcs=listed, height=rpcs.height_off)
     points, crs = dataset.gcps
     if not points:
         return None
-    return Georeference(crs.to_wkt() if crs else None, None, tuple((p.col, p.row, p.x, p.y) for p in points))
+    east = np.array([point.x for point in points])
+    if crs and crs.is_geographic:  # or a fit across the antimeridian would go round the world
+        east = east[0] + (east - east[0] + 180) % 360 - 180
+    placed = tuple((p.col, p.row, x, p.y) for p, x in zip(points, east.tolist(), strict=True))
+    return Georeference(crs.to_wkt() if crs else None, None, placed)

@@ -8,7 +8,7 @@ from numcodecs import Blosc
 from rasterio import Affine
 
 from msr_batch.grid import Rect
-from msr_batch.imagery.raster import Georeference
+from msr_batch.imagery.georeference import Georeference
 
 _UUIDS = {
     "multiscales": "d35379db-88df-4056-af3a-620245f8e347",
@@ -30,16 +30,19 @@ def conventions(*names: str) -> list[dict[str, str]]:
 
 
 class GridGroup:
-    """A new group for a grid whose cells are `cell` scene pixels wide."""
+    """A new group, or with no name the parent, for a grid of cells of `cell_xy` source pixels."""
 
     def __init__(
-        self, parent: zarr.Group, name: str, bounds: Rect, cell: float, georeference: Georeference | None
+        self,
+        parent: zarr.Group,
+        name: str | None,
+        bounds: Rect,
+        cell_xy: tuple[float, float],
+        georeference: Georeference | None,
     ) -> None:
-        if georeference is None or georeference.transform is None:
-            crs_wkt, transform = None, Affine.scale(cell)
-        else:
-            a, b, c, d, e, f = georeference.transform
-            crs_wkt, transform = georeference.crs_wkt, Affine(a * cell, b * cell, c, d * cell, e * cell, f)
+        crs_wkt, transform = None, Affine.scale(*cell_xy)
+        if georeference and georeference.transform:
+            crs_wkt, transform = georeference.crs_wkt, Affine(*georeference.coarser(cell_xy).transform or ())
         self._shape = bounds.height, bounds.width
         self.placement: dict[str, Any] = {
             "spatial:shape": self._shape,
@@ -54,7 +57,11 @@ class GridGroup:
             attributes |= {"proj:wkt2": crs_wkt, "zarr_conventions": conventions("spatial", "proj")}
             self._array_attributes = {"_CRS": {"wkt": crs_wkt}, "grid_mapping": "spatial_ref"}
             self._array_attributes["coordinates"] = "spatial_ref"
-        self._group = parent.create_group(name, attributes=attributes, overwrite=True)
+        self._group = (
+            parent.create_group(name, attributes=attributes, overwrite=True)
+            if name
+            else parent.update_attributes(attributes)
+        )
         if crs_wkt:
             mapping = {"crs_wkt": crs_wkt, "GeoTransform": " ".join(map(repr, transform.to_gdal()))}
             self._create("spatial_ref", (), mapping, shape=(), dtype="int32")
@@ -63,9 +70,9 @@ class GridGroup:
             self._add_coordinate("x", transform.c + transform.a * (np.arange(bounds.width) + 0.5))
             self._add_coordinate("y", transform.f + transform.e * (np.arange(bounds.height) + 0.5))
 
-    def add(self, name: str, dtype: str, chunk: int, bands: int | None = None) -> None:
+    def add(self, name: str, dtype: str, chunk_xy: tuple[int, int], bands: int | None = None) -> None:
         leading = () if bands is None else (bands,)
-        axes, chunks = ("band", "y", "x")[-2 - len(leading) :], (*leading, chunk, chunk)
+        axes, chunks = ("band", "y", "x")[-2 - len(leading) :], (*leading, *chunk_xy[::-1])
         self._create(
             name, axes, self._array_attributes, shape=(*leading, *self._shape), dtype=dtype, chunks=chunks
         )

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from math import gcd
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,9 @@ CHUNK = 512
 def create(group: zarr.Group, header: Header, levels: Sequence[int], tile_size: int) -> None:
     layout = []
     for level in levels:
-        grid = GridGroup(group, str(level), header.bounds(level), 2**level, header.georeference)
+        grid = GridGroup(group, str(level), header.bounds(level), (2**level, 2**level), header.georeference)
         # No chunk may span two tiles, or two tasks would write it.
-        chunk = int(np.gcd(CHUNK, tile_size >> level))
+        chunk = (gcd(CHUNK, tile_size >> level), gcd(CHUNK, tile_size >> level))
         grid.add("data", header.dtype, chunk, bands=len(header.colours))
         if header.masked:
             grid.add("cover", "uint8", chunk)
@@ -57,8 +58,6 @@ def open_finished(group: zarr.Group) -> "Pyramid":
 
 
 class Pyramid:
-    files: Sequence[str] = ()
-
     def __init__(self, group: zarr.Group) -> None:
         self.header = TypeAdapter(Header).validate_python(_description(group)["header"])
         self._group = group

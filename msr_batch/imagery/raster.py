@@ -8,24 +8,18 @@ import cv2
 import numpy as np
 
 from msr_batch.grid import Rect
+from msr_batch.imagery.georeference import Georeference
 
 # What must be decoded to read a window: the tiles under it, its whole rows, or all rows before it too.
 Access = Literal["tiles", "rows", "stream"]
 LARGEST_TILE = 2048
+_X_NAMES = {"x", "lon", "longitude", "col", "column", "columns", "width"}
+_Y_NAMES = {"y", "lat", "latitude", "row", "rows", "height"}
 
 
 class Patch(NamedTuple):
     pixels: np.ndarray  # (y, x, band)
     cover: np.ndarray | None  # (y, x): the share of each pixel that holds data, 0 to 255; None if all do
-
-
-@dataclass(frozen=True)
-class Georeference:
-    """From pixels to the map: an affine transform, or control points as (column, row, x, y)."""
-
-    crs_wkt: str | None
-    transform: tuple[float, ...] | None = None
-    control_points: tuple[tuple[float, float, float, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,12 +39,30 @@ class Header:
 
 class Raster(Protocol):
     header: Header
-    files: Sequence[str]  # with sidecars and the parts of a mosaic; empty for a folder of chunks
 
     def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
         """Bands count from 0, and `rect` lies inside the level."""
 
     def close(self) -> None: ...
+
+
+def axes_of(shape: Sequence[int], names: Sequence[str]) -> tuple[int, ...]:
+    """The y axis of an array, its x axis and, if there is one, its band axis."""
+    named = [
+        axis for known in (_Y_NAMES, _X_NAMES) for axis, name in enumerate(names) if name.lower() in known
+    ]
+    if len(named) == 2:
+        return (*named, *(axis for axis in range(len(shape)) if axis not in named))
+    if len(shape) == 2:
+        return 0, 1
+    return (1, 2, 0) if shape[0] < shape[2] else (0, 1, 2)
+
+
+def colours_of(coordinate: np.ndarray) -> tuple[str, ...]:
+    """Of an array's bands, from their coordinate if that holds names."""
+    if coordinate.dtype.kind in "UTO":
+        return tuple(str(name).lower() for name in coordinate)
+    return {1: ("gray",), 3: ("red", "green", "blue")}.get(len(coordinate), ("undefined",) * len(coordinate))
 
 
 def interleave(planes: Any) -> np.ndarray:

@@ -1,15 +1,17 @@
 """Read any part of a scene at any scale, from whichever copy is cheapest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import floor, log2
 
 import numpy as np
 
+from msr_batch import storage
 from msr_batch.grid import Octave, Rect
 from msr_batch.imagery.raster import Header, Patch, Raster
+from msr_batch.imagery.remote import BlockCache
 from msr_batch.imagery.resample import halve, rescale
-from msr_batch.imagery.scene import Scene, open_raster, source_errors
+from msr_batch.imagery.scene import Scene, source_errors
 
 # Up to this many pixels, a scene that is not tiled is decoded whole rather than ingested.
 SMALL_SCENE = 2**24
@@ -28,29 +30,56 @@ def level_for(scale: float) -> int:
 class Reader:
     """Use from one thread only. `copy` is the scene's pyramid, of which `copied` levels are written."""
 
-    def __init__(self, scene: Scene, copy: Raster | None = None, copied: Sequence[int] = ()) -> None:
-        self.scene = scene
-        with source_errors(f"cannot open {scene.name}"):
-            self._source = open_raster(scene.location, scene.is_zarr)
-        self._rasters = dict.fromkeys(scene.header.levels, self._source)
+    def __init__(
+        self, scene: Scene, source: Raster, copy: Raster | None = None, copied: Sequence[int] = ()
+    ) -> None:
+        self.scene, self._source = scene, source
+        self._rasters = dict.fromkeys(scene.header.levels, source)
         if copy is not None:
             self._rasters |= dict.fromkeys(copied, copy)
-        self._whole: Patch | None = None
+        self._whole: dict[tuple[int, ...], Patch] = {}
+
+    @classmethod
+    def open(
+        cls,
+        scene: Scene,
+        copy: Raster | None = None,
+        copied: Sequence[int] = (),
+        cache: BlockCache | None = None,
+    ) -> "Reader":
+        with source_errors(scene.source, f"cannot open {scene.name}"):
+            return cls(scene, scene.source.open(scene.source.remotes(cache)), copy, copied)
 
     def read(self, scale: float, rect: Rect) -> Patch:
         """8-bit RGB. `rect` is in pixels of the scene at `scale`, and lies inside it."""
-        level, view = level_for(scale), self.scene.view
-        factor = scale * 2**level
-        if factor == 1:
-            return view.render(self.read_level(level, rect, view.bands))
-        held = rect.scale(1 / factor).grow(1).clip(self.scene.header.bounds(level))
-        return rescale(view.render(self.read_level(level, held, view.bands)), held, rect, factor)
+        return self._resampled(scale, rect, self.scene.view.shown, self.scene.view.render)
+
+    def read_input(self, scale: float, rect: Rect) -> Patch:
+        """The same, with the bands and values that the detector takes."""
+        view = self.scene.view
+        return self._resampled(scale, rect, view.bands, (lambda patch: patch) if view.raw else view.render)
+
+    def _resampled(
+        self, scale: float, rect: Rect, bands: Sequence[int], render: Callable[[Patch], Patch]
+    ) -> Patch:
+        level = level_for(scale * max(self.scene.zoom_xy))
+        across, down = (scale * zoom * 2**level for zoom in self.scene.zoom_xy)
+        bounds = self.scene.header.bounds(level)
+        if across == down == 1 and rect.clip(bounds) == rect:
+            return render(self.read_level(level, rect, bands))
+        held = rect.scale(1 / across, 1 / down).grow(2).clip(bounds)
+        return rescale(render(self.read_level(level, held, bands)), held, rect, (across, down))
 
     def read_level(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
         """The source's own values."""
         if level in self._rasters:
-            with source_errors(f"cannot read {self.scene.name} at {tuple(rect.scale(2**level))}"):
-                return self._read_stored(level, rect, bands)
+            source = self.scene.source
+            with source_errors(source, f"cannot read {source.name} at {tuple(rect.scale(2**level))}"):
+                if source.is_zarr:  # other remote files retry each block
+                    return storage.retried(
+                        source.location, lambda: self._read_stored(level, rect, tuple(bands))
+                    )
+                return self._read_stored(level, rect, tuple(bands))
         # In blocks, so that a coarse level of a large area never has all its finer pixels in memory.
         pixels = np.empty((rect.height, rect.width, len(bands)), self.scene.header.dtype)
         cover = np.full((rect.height, rect.width), 255, np.uint8)
@@ -62,14 +91,18 @@ class Reader:
                 cover[block.within(rect).yx] = patch.cover
         return Patch(pixels, None if cover.min() == 255 else cover)
 
-    def _read_stored(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
-        raster = self._rasters[level]
+    def _read_stored(self, level: int, rect: Rect, bands: tuple[int, ...]) -> Patch:
+        raster, view = self._rasters[level], self.scene.view
         header = raster.header
-        if header.bounds().area > SMALL_SCENE or header.access == "tiles" or bands != self.scene.view.bands:
+        if (
+            header.access == "tiles"
+            or header.bounds().area * len(bands) > 4 * SMALL_SCENE
+            or bands not in (view.bands, view.shown)
+        ):
             return raster.read(level, rect, bands)
-        if self._whole is None:
-            self._whole = raster.read(0, header.bounds(), bands)
-        pixels, cover = self._whole
+        if bands not in self._whole:
+            self._whole[bands] = raster.read(0, header.bounds(), bands)
+        pixels, cover = self._whole[bands]
         return Patch(pixels[rect.yx], None if cover is None else cover[rect.yx])
 
     def close(self) -> None:
@@ -88,3 +121,6 @@ class OctaveReader:
 
     def read(self, scale: float, rect: Rect) -> Patch:
         return self.reader.read(self.octave.scale * scale, rect)
+
+    def read_input(self, rect: Rect) -> Patch:
+        return self.reader.read_input(self.octave.scale, rect)

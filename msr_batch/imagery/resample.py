@@ -32,16 +32,20 @@ def _mean_of_four(pixels: np.ndarray) -> np.ndarray:
     return (means if pixels.dtype.kind == "f" else np.floor(means + 0.5)).astype(pixels.dtype, copy=False)
 
 
-def rescale(patch: Patch, held: Rect, wanted: Rect, factor: float) -> Patch:
-    """Interpolate `wanted`, on a grid `factor` times as fine, from an 8-bit patch that covers `held`."""
+def rescale(patch: Patch, held: Rect, wanted: Rect, factor_xy: tuple[float, float]) -> Patch:
+    """Interpolate `wanted`, on a grid that is finer by these factors, from a patch that covers `held`."""
 
-    def positions(start: int, stop: int, origin: int) -> np.ndarray:
-        exact = (np.arange(start, stop) + 0.5) / factor - 0.5
-        return (np.round(exact * 32) / 32 - origin).astype(np.float32)
+    def positions(axis: int) -> np.ndarray:
+        exact = (np.arange(wanted[axis], wanted[axis + 2]) + 0.5) / factor_xy[axis] - 0.5
+        return (np.round(exact * 32) / 32 - held[axis]).astype(np.float32)
 
-    x, y = np.meshgrid(positions(wanted.x0, wanted.x1, held.x0), positions(wanted.y0, wanted.y1, held.y0))
+    x, y = np.meshgrid(positions(0), positions(1))
 
     def sample(values: np.ndarray) -> np.ndarray:
         return cv2.remap(values, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
-    return Patch(np.atleast_3d(sample(patch.pixels)), None if patch.cover is None else sample(patch.cover))
+    pixels, cover = patch.pixels, None if patch.cover is None else sample(patch.cover)
+    if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
+        return Patch(sample(pixels), cover)
+    values = np.dstack([sample(band.astype(np.float32)) for band in np.moveaxis(pixels, 2, 0)])
+    return Patch((values if pixels.dtype.kind == "f" else np.rint(values)).astype(pixels.dtype), cover)

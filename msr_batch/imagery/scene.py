@@ -1,120 +1,221 @@
-"""Find and describe the scenes of a job, without reading them whole."""
+"""Describe the scenes of a job, without reading them whole."""
 
 import dataclasses
-import glob
+import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from rasterio.errors import NotGeoreferencedWarning
 
 from msr_batch import storage
+from msr_batch.config import SceneOptions
 from msr_batch.digest import digest
-from msr_batch.errors import MsrBatchError, SourceError, without_secrets
+from msr_batch.errors import SettingsError, SourceError, explained, without_secrets
+from msr_batch.grid import Rect
 from msr_batch.imagery.gdal_raster import GdalRaster
 from msr_batch.imagery.overviews import sound_levels
 from msr_batch.imagery.raster import Header, Raster
-from msr_batch.imagery.view import View, choose_bands, measure_stretch
+from msr_batch.imagery.remote import version_of
+from msr_batch.imagery.source import Source, is_gdal_name
+from msr_batch.imagery.view import View, bands_shown, choose_bands, sample, stretch_of
 
-LARGEST_SIDE = 4_000_000
-_IMAGE_SUFFIXES = {".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".vrt", ".zarr"}
-_ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+if TYPE_CHECKING:
+    import shapely
+
+    from msr_batch.imagery.area import Area
+
+LARGEST_SIDE, MOST_BANDS = 4_000_000, 1000
+_LONGEST_ROW = 2**20  # bytes, in a scene that is not tiled
+_MOST_ZOOM = 16
+_SHARING = 16  # the scenes that a shared stretch is measured on
+_REQUESTS = 32  # at once
 
 
 @dataclass(frozen=True)
 class Scene:
-    name: str  # as the user gave it, less any secret
-    location: str
-    is_zarr: bool
+    source: Source
     header: Header
     view: View
     fingerprint: str  # changes when the source does
+    size: int = 0  # bytes, of all its files
+    zoom_xy: tuple[float, float] = (1, 1)  # from the source's pixels to the scene's, which the detector sees
+    area: "shapely.Geometry | None" = None  # of interest, in the scene's pixels
 
+    @property
+    def name(self) -> str:
+        return self.source.name
 
-def find_sources(sources: Sequence[str]) -> list[str]:
-    """Expand folders and patterns, in a fixed order, naming each scene once."""
-    found: dict[str, str] = {}
-    for source in sources:
-        with source_errors(f"cannot open {source}"):
-            for name in _expand(source):
-                found.setdefault(storage.absolute(name), name)
-    return list(found.values())
+    @property
+    def bounds(self) -> Rect:
+        return self.header.bounds().scale(*self.zoom_xy)
 
+    @property
+    def identity(self) -> str:
+        """Changes when what the detector sees may."""
+        return digest(self.fingerprint, self.view, self.zoom_xy, None if self.area is None else self.area.wkb)
 
-def describe(source: str, bands: Sequence[int] | None = None, *, rendered: bool = True) -> Scene:
-    """A scene that is only copied need not be `rendered`, and may have any bands."""
-    location = storage.absolute(source)
-    with source_errors(f"cannot open {source}"):
-        is_zarr = _is_zarr(location)
-        with closing(open_raster(location, is_zarr)) as raster:
-            header = raster.header
-            if not 0 < min(header.width, header.height) <= max(header.width, header.height) <= LARGEST_SIDE:
-                raise ValueError(
-                    f"it is {header.width} x {header.height} px, and a side may be 1 to {LARGEST_SIDE}"
-                )
-            chosen = choose_bands(header, bands) if rendered else (0,)
-            view = View(chosen, measure_stretch(raster, chosen) if rendered else None)
-            if not is_zarr:
-                header = dataclasses.replace(header, levels=sound_levels(raster, chosen))
-        fingerprint = digest(without_secrets(location), _version(location, raster.files), header)
-    return Scene(without_secrets(source), location, is_zarr, header, view, fingerprint)
+    def wanted(self, rect: Rect, scale: float = 1) -> Rect:
+        """The part of a rectangle, at some scale, that the area of interest reaches."""
+        if self.area is None:
+            return rect
+        import shapely
 
-
-def open_raster(location: str, is_zarr: bool) -> Raster:
-    if not is_zarr:
-        return GdalRaster(location)
-    from msr_batch.imagery.zarr_raster import open_zarr  # slow to import, and most sources need none of it
-
-    return open_zarr(location)
+        part = self.area & shapely.box(*np.divide(rect, scale))
+        return Rect(*part.bounds).scale(scale).clip(rect) if part.area else Rect(*rect[:2], *rect[:2])
 
 
 @contextmanager
-def source_errors(what: str) -> Iterator[None]:
-    """Each library and file system raises its own kinds of error, and all mean the same to the user."""
+def source_errors(source: Source, what: str) -> Iterator[None]:
     try:
-        yield
-    except MsrBatchError:
+        with explained(SourceError, what):
+            yield
+    except SourceError as error:
+        error.source = source.location
         raise
-    except FileNotFoundError:
-        raise SourceError(f"{what}: no such file or folder") from None
-    except Exception as error:
-        # Not chained: the cause may quote a signed URL.
-        raise SourceError(f"{what}: {error.__cause__ or error}") from None
 
 
-def _expand(source: str) -> list[str]:
-    if source.startswith(("http://", "https://")):
-        return [source]
-    location = storage.absolute(source)
-    files = storage.filesystem(location)
-    if files.isfile(location) or _is_zarr(location):
-        return [source]
-    if files.isdir(location):
-        names = (PurePosixPath(path).name for path in files.ls(location, detail=False))
-        paths = [f"{source.rstrip('/')}/{name}" for name in names if not name.startswith(".")]
-    elif not glob.has_magic(source):
-        raise FileNotFoundError
-    elif storage.is_url(source):
-        paths = [files.unstrip_protocol(path) for path in files.glob(source)]
-    else:
-        paths = glob.glob(str(Path(source).expanduser()), recursive=True)  # noqa: PTH207
-    images = sorted(path for path in paths if PurePosixPath(path).suffix.lower() in _IMAGE_SUFFIXES)
-    if not images:
-        raise ValueError("it holds no images")
-    return images
+def describe_all(sources: Sequence[Source], options: SceneOptions) -> tuple[list[Scene], dict[Source, str]]:
+    """Also gives why each source that was skipped could not be opened."""
+    area = None
+    if options.aoi:
+        from msr_batch.imagery.area import Area
+
+        area = Area.read(options.aoi)
+    skipped = {}
+
+    def attempt(source: Source) -> Scene | None:
+        try:
+            return _placed(describe(source, options), options, area)
+        except SourceError as error:
+            if not options.skip_unreadable:
+                raise
+            skipped[source] = str(error)
+            return None
+
+    threads = _REQUESTS if any(storage.is_url(source.location) for source in sources) else 1
+    # Each thread silences this warning too, and would otherwise restore it under another.
+    with (
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        scenes = [scene for scene in pool.map(attempt, sources) if scene]
+    if not scenes:
+        raise SourceError(skipped[sources[0]])
+    if all(scene.area is not None and not scene.area.area for scene in scenes):
+        raise SettingsError(
+            f"--aoi {options.aoi} touches no scene. A box is west,south,east,north in degrees, "
+            "unless it ends with a CRS or px, as in 0,0,900,600,px"
+        )
+    skipped = {source: skipped[source] for source in sources if source in skipped}
+    return _with_one_stretch(scenes) if options.stretch == "shared" else scenes, skipped
 
 
-def _is_zarr(location: str) -> bool:
-    if PurePosixPath(without_secrets(location)).suffix.lower() in _IMAGE_SUFFIXES - {".zarr"}:
-        return False
-    return any(storage.filesystem(location).isfile(f"{location}/{marker}") for marker in _ZARR_MARKERS)
+def describe(source: Source, options: SceneOptions) -> Scene:
+    with source_errors(source, f"cannot open {source.name}"):
+        remotes = source.remotes()
+        with closing(source.open(remotes)) as raster:
+            _check_limits(raster)
+            if isinstance(raster, GdalRaster) and raster.alpha_is_data():
+                return describe(dataclasses.replace(source, alpha=False), options)
+            header, view = raster.header, _view(raster, options)
+            if not source.is_zarr:
+                header = dataclasses.replace(header, levels=sound_levels(raster, view.shown))
+            files = _files(source, raster)
+        entries = tuple(tuple(sorted(remote.used)) if remote else () for remote in remotes)
+    fingerprint = digest(
+        list(map(without_secrets, source.parts)), list(map(version_of, files)), entries, header
+    )
+    size = sum(info["size"] for info in files) + sum(entry.size for part in entries for entry in part)
+    return Scene(dataclasses.replace(source, entries=entries), header, view, fingerprint, size)
 
 
-def _version(location: str, parts: Sequence[str]) -> list[str]:
-    """The size and time stamp of every file that the scene is made of."""
-    files = storage.filesystem(location)
-    if parts:
-        entries = [storage.filesystem(part).info(part) for part in parts]
-    else:
-        entries = [entry for _, entry in sorted(files.find(location, detail=True).items())]
-    keys = ("size", "mtime", "ETag", "Last-Modified")
-    return [str(entry.get(key)) for entry in entries for key in keys]
+def _check_limits(raster: Raster) -> None:
+    header, (_, _, width, height) = raster.header, raster.header.bounds()
+    if not 0 < min(width, height) <= max(width, height) <= LARGEST_SIDE:
+        raise ValueError(f"it is {width} x {height} px, and a side may be 1 to {LARGEST_SIDE:,}")
+    if len(header.colours) > MOST_BANDS:
+        raise ValueError(f"it has {len(header.colours)} bands, and may have up to {MOST_BANDS:,}")
+    if (
+        header.access != "tiles"
+        and width * len(header.colours) * np.dtype(header.dtype).itemsize > _LONGEST_ROW
+    ):
+        raise ValueError(f"it is not tiled, and its rows of {width} px take over 1 MB; save it as a COG")
+    if isinstance(raster, GdalRaster) and header.access != "stream":
+        raster.read(0, Rect(width - 1, height - 1, width, height), (0,))  # fails if the file is cut short
+
+
+def _view(raster: Raster, options: SceneOptions) -> View:
+    bands = choose_bands(raster.header, options.bands)
+    shown, raw = bands_shown(raster.header, bands), options.stretch == "none"
+    if isinstance(options.stretch, tuple):
+        return View(bands, shown, options.stretch)
+    if raster.header.dtype == "uint8":
+        return View(bands, shown, None, raw)
+    if options.stretch == "shared":
+        return View(bands, shown, (0, 1))  # measured once all scenes are known
+    return View(bands, shown, stretch_of(sample(raster, shown if raw else bands)), raw)
+
+
+def _with_one_stretch(scenes: list[Scene]) -> list[Scene]:
+    deep, samples = [scene for scene in scenes if scene.view.stretch], []
+    for scene in deep[:: -(-len(deep) // _SHARING) or 1]:
+        source = scene.source
+        with (
+            source_errors(source, f"cannot read {scene.name}"),
+            closing(source.open(source.remotes())) as raster,
+        ):
+            samples += sample(raster, scene.view.bands)
+    stretch = stretch_of(samples) if samples else None
+    return [
+        dataclasses.replace(
+            scene, view=dataclasses.replace(scene.view, stretch=scene.view.stretch and stretch)
+        )
+        for scene in scenes
+    ]
+
+
+def _placed(scene: Scene, options: SceneOptions, area: "Area | None") -> Scene:
+    """With the options that depend on where it lies."""
+    header, georeference = scene.header, scene.header.georeference
+    if georeference and georeference.rpcs and options.height is not None:
+        georeference = dataclasses.replace(georeference, height=options.height)
+        header = dataclasses.replace(header, georeference=georeference)
+    zoom_xy, shape = (1.0, 1.0), None
+    if options.gsd:
+        with explained(SettingsError, f"--gsd {options.gsd:g} does not suit {scene.name}"):
+            zoom_xy = _zoom(header, options.gsd)
+    if area:
+        import shapely
+
+        with explained(SettingsError, f"--aoi does not suit {scene.name}"):
+            shape = shapely.transform(area.on(header), lambda points: points * zoom_xy)
+    return dataclasses.replace(scene, header=header, zoom_xy=zoom_xy, area=shape)
+
+
+def _zoom(header: Header, gsd: float) -> tuple[float, float]:
+    if not (header.georeference and header.georeference.crs_wkt):
+        raise ValueError("it has no CRS, so the size of its pixels is unknown")
+    metres = np.array(header.georeference.metres_per_pixel(header.width / 2, header.height / 2))
+    zoom = metres / gsd
+    if not 1 / 1024 <= zoom.min() <= zoom.max() <= _MOST_ZOOM:
+        raise ValueError(f"its pixels are {metres.max():.3g} m, and can be enlarged up to {_MOST_ZOOM} times")
+    # A map's scale is a little off nearly everywhere, which is no reason to interpolate.
+    whole = 2 ** np.round(np.log2(zoom))
+    across, down = np.where(np.abs(zoom / whole - 1) < 0.01, whole, zoom).tolist()
+    return across, down
+
+
+def _files(source: Source, raster: Any) -> list[dict[str, Any]]:
+    """Of those that the scene is made of, all that were not read through a `RemoteFiles`."""
+    if source.is_zarr and storage.is_http(source.location):
+        return []  # a web server cannot be listed
+    if source.is_zarr:
+        found = storage.filesystem(source.location).find(source.location, detail=True)
+        return [info for _, info in sorted(found.items())]
+    paths = [path for part in (raster.parts if source.band_names else [raster]) for path in part.files]
+    # A subdataset lists its own name among its files.
+    return [storage.filesystem(path).info(path) for path in paths if not is_gdal_name(path)]

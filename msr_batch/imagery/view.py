@@ -1,7 +1,8 @@
-"""Which bands the detector sees, and how their values become 8-bit RGB."""
+"""Which bands the detector sees, and how their values become 8-bit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,10 +19,18 @@ _RANGE_PER_STEP = 32
 
 @dataclass(frozen=True)
 class View:
-    bands: tuple[int, ...]  # one or three, counted from 0
-    stretch: tuple[float, float] | None  # the values that become 0 and 255; None for 8-bit data
+    bands: tuple[int, ...]  # the detector's, counted from 0
+    shown: tuple[int, ...]  # one or three, for scorers and for people
+    stretch: tuple[float, float] | None  # the values that become 0 and 255; None to leave 8-bit data alone
+    raw: bool = False  # the detector gets the source's own values
+
+    @property
+    def channels(self) -> int:
+        """Of the detector's input."""
+        return 3 if len(self.bands) == 1 and not self.raw else len(self.bands)
 
     def render(self, patch: Patch) -> Patch:
+        """8-bit, and RGB if it is one band."""
         pixels = patch.pixels
         if self.stretch is not None:
             low, high = self.stretch
@@ -29,33 +38,52 @@ class View:
             pixels = np.rint(scaled.clip(0, 255, out=scaled)).astype(np.uint8)
             if patch.cover is not None:
                 pixels[patch.cover == 0] = 0
-        if len(self.bands) == 1:
+        if pixels.shape[2] == 1:
             pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
         return Patch(pixels, patch.cover)
 
 
-def choose_bands(header: Header, asked: Sequence[int] | None) -> tuple[int, ...]:
-    """`asked` counts from 1, as GIS programs do."""
+def choose_bands(header: Header, asked: Sequence[int | str] | None) -> tuple[int, ...]:
+    """`asked` holds names, or numbers that count from 1, as GIS programs do."""
     colours = header.colours
     listing = ", ".join(f"{number} ({colour})" for number, colour in enumerate(colours, 1))
+    if asked == ("all",):
+        return tuple(range(len(colours)))
+    for band in asked or ():
+        if band not in colours and band not in range(1, len(colours) + 1):
+            raise ValueError(f"it has no band {band}; its bands are {listing}")
     if asked:
-        if max(asked) > len(colours):
-            raise ValueError(f"it has no band {max(asked)}; its bands are {listing}")
-        return tuple(number - 1 for number in asked)
+        return tuple(band - 1 if isinstance(band, int) else colours.index(band) for band in asked)
     if set(_RGB) <= set(colours):
         return tuple(colours.index(colour) for colour in _RGB)
     if len(colours) == 1:
         return (0,)
-    if len(colours) == 3 and set(colours) <= {"gray", "undefined"}:
+    if len(colours) == 3 and not set(colours) & {*_RGB, "nir"}:
         return 0, 1, 2
     raise ValueError(f"it does not say which bands are red, green and blue; give --bands, from {listing}")
 
 
-def measure_stretch(raster: Raster, bands: Sequence[int]) -> tuple[float, float] | None:
-    """One linear stretch for the scene and all its bands, from a fixed sample of valid pixels."""
-    if raster.header.dtype == "uint8":
-        return None
-    values, steps = _sample(raster, bands)
+def bands_shown(header: Header, bands: tuple[int, ...]) -> tuple[int, ...]:
+    if len(bands) > 3 and set(_RGB) <= {header.colours[band] for band in bands}:
+        return choose_bands(header, None)
+    return bands[: 3 if len(bands) >= 3 else 1]
+
+
+class Sample(NamedTuple):
+    values: np.ndarray  # valid ones
+    steps: np.ndarray  # between neighbours
+
+    @classmethod
+    def of(cls, patch: Patch) -> "Sample":
+        pixels, cover = patch
+        valid = np.ones(pixels.shape[:2], bool) if cover is None else cover > 0
+        steps = np.abs(np.diff(pixels.astype(np.result_type(pixels, np.float32)), axis=1))
+        return cls(pixels[valid].ravel(), steps[valid[:, 1:] & valid[:, :-1]].ravel())
+
+
+def stretch_of(samples: Iterable[Sample]) -> tuple[float, float]:
+    """One linear stretch for all bands."""
+    values, steps = map(np.concatenate, zip(*samples, strict=True))
     if not values.size:
         return 0.0, 1.0
     low, high = np.percentile(values, [0.1, 99.9])
@@ -64,20 +92,18 @@ def measure_stretch(raster: Raster, bands: Sequence[int]) -> tuple[float, float]
     return float(low), float(low + (span or 1))
 
 
-def _sample(raster: Raster, bands: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Valid values and the steps between neighbours, reading on where the scene is mostly nodata."""
+def sample(raster: Raster, bands: Sequence[int]) -> list[Sample]:
+    """Of fixed places, reading on where the scene is mostly nodata."""
     bounds = raster.header.bounds()
     cells = bounds.scale(1 / _SAMPLE_SIDE)
     order = np.random.default_rng(0).choice(cells.area, min(cells.area, 2**16), replace=False)
-    values, steps = [], []
+    samples: list[Sample] = []
     for start in range(0, len(order), _SAMPLE_PATCHES):
         # Top to bottom, because some formats can only be decoded that way.
         for index in sorted(order[start : start + _SAMPLE_PATCHES].tolist()):
             y, x = divmod(index, cells.width)
-            pixels, cover = raster.read(0, Rect(x, y, x + 1, y + 1).scale(_SAMPLE_SIDE).clip(bounds), bands)
-            valid = np.ones(pixels.shape[:2], bool) if cover is None else cover > 0
-            values.append(pixels[valid].ravel())
-            steps.append(np.abs(np.diff(pixels.astype(float), axis=1))[valid[:, 1:] & valid[:, :-1]].ravel())
-        if sum(map(len, values)) >= _SAMPLE_PATCHES * _SAMPLE_SIDE**2 // 4:
+            rect = Rect(x, y, x + 1, y + 1).scale(_SAMPLE_SIDE).clip(bounds)
+            samples.append(Sample.of(raster.read(0, rect, bands)))
+        if sum(len(each.values) for each in samples) >= _SAMPLE_PATCHES * _SAMPLE_SIDE**2 // 4:
             break
-    return np.concatenate(values), np.concatenate(steps)
+    return samples

@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 import zarr
+from rasterio import Affine
 from rasterio.crs import CRS
 
 from msr_batch import storage
 from msr_batch.grid import Rect
 from msr_batch.imagery import pyramid
-from msr_batch.imagery.raster import LARGEST_TILE, Georeference, Header, Patch, mask_values
-
-_X_NAMES = {"x", "lon", "longitude", "col", "column", "columns", "width"}
-_Y_NAMES = {"y", "lat", "latitude", "row", "rows", "height"}
-_COLOURS_BY_COUNT = {1: ("gray",), 3: ("red", "green", "blue")}
+from msr_batch.imagery.georeference import Georeference
+from msr_batch.imagery.raster import LARGEST_TILE, Header, Patch, axes_of, colours_of, mask_values
 
 
 def open_zarr(location: str) -> "ArrayRaster | pyramid.Pyramid":
@@ -36,24 +34,20 @@ def open_zarr(location: str) -> "ArrayRaster | pyramid.Pyramid":
 
 
 class ArrayRaster:
-    files: Sequence[str] = ()
-
     def __init__(self, array: zarr.Array, group: zarr.Group | None) -> None:
-        if array.ndim not in (2, 3) or array.dtype.kind not in "uif":
-            raise ValueError(
-                f"it must hold real numbers on 2 or 3 axes, not {array.dtype} of shape {array.shape}"
-            )
+        if array.ndim not in (2, 3) or array.dtype.kind not in "uifc":
+            raise ValueError(f"it must hold numbers on 2 or 3 axes, not {array.dtype} of shape {array.shape}")
         self._array = array
         names = _dimension_names(array)
-        self._axes = y_axis, x_axis, *band_axis = _axes(array.shape, names)
+        self._axes = y_axis, x_axis, *band_axis = axes_of(array.shape, names)
         bands = array.shape[band_axis[0]] if band_axis else 1
         self._nodata = _nodata(array)
         self.header = Header(
             width=array.shape[x_axis],
             height=array.shape[y_axis],
-            dtype=array.dtype.name,
-            colours=_COLOURS_BY_COUNT.get(bands, ("undefined",) * bands),
-            masked=self._nodata is not None or array.dtype.kind == "f",
+            dtype=np.zeros(0, array.dtype).real.dtype.name,
+            colours=_colours(group, names[band_axis[0]] if band_axis else "", bands),
+            masked=self._nodata is not None or array.dtype.kind in "fc",
             access="tiles" if max(array.chunks[x_axis], array.chunks[y_axis]) <= LARGEST_TILE else "rows",
             levels=(0,),
             georeference=_georeference(array, group, names[x_axis], names[y_axis]),
@@ -63,6 +57,7 @@ class ArrayRaster:
         index = dict(zip(self._axes, rect.yx, strict=False))
         values = self._array[tuple(index.get(axis, slice(None)) for axis in range(self._array.ndim))]
         pixels = np.atleast_3d(np.transpose(values, self._axes)).take(bands, axis=2)
+        pixels = np.abs(pixels) if pixels.dtype.kind == "c" else pixels
         return mask_values(pixels.astype(self.header.dtype, order="C", copy=False), self._nodata)
 
     def close(self) -> None:
@@ -74,22 +69,16 @@ def _dimension_names(array: zarr.Array) -> list[str]:
     return [name or "" for name in names or [""] * array.ndim]
 
 
-def _axes(shape: tuple[int, ...], names: list[str]) -> tuple[int, ...]:
-    """The y axis, the x axis and, if there is one, the band axis."""
-    named = [
-        axis for known in (_Y_NAMES, _X_NAMES) for axis, name in enumerate(names) if name.lower() in known
-    ]
-    if len(named) == 2:
-        return (*named, *(axis for axis in range(len(shape)) if axis not in named))
-    if len(shape) == 2:
-        return 0, 1
-    return (1, 2, 0) if shape[0] < shape[2] else (0, 1, 2)
+def _colours(group: zarr.Group | None, axis: str, bands: int) -> tuple[str, ...]:
+    names = group.get(axis) if group is not None and axis else None
+    return colours_of(np.asarray(names[:]) if isinstance(names, zarr.Array) else np.zeros(bands))
 
 
 def _nodata(array: zarr.Array) -> float | None:
-    # Zarr's own fill_value is 0 unless someone thought about it, so it does not mean nodata.
-    value = array.attrs.get("nodata", array.attrs.get("_FillValue"))
-    return float(value) if isinstance(value, int | float) else None
+    # Zarr's own fill_value is 0 by default. Only xarray, in format 2, means nodata by it.
+    by_xarray = "_ARRAY_DIMENSIONS" in array.attrs and array.metadata.fill_value is not None
+    value = array.attrs.get("nodata", array.attrs.get("_FillValue", array.fill_value if by_xarray else None))
+    return float(value) if isinstance(value, int | float | np.integer | np.floating) else None
 
 
 def _georeference(
@@ -102,13 +91,17 @@ def _georeference(
         mapping = group.get(attributes.get("grid_mapping", "spatial_ref"))
         attributes |= mapping.attrs if mapping is not None else {}
         x, y = (group.get(name) if name else None for name in (x_name, y_name))
-        if transform is None and isinstance(x, zarr.Array) and isinstance(y, zarr.Array):
+        # Coordinates come first: cutting an array in xarray leaves its attributes as they were.
+        if isinstance(x, zarr.Array) and isinstance(y, zarr.Array) and min(x.size, y.size) > 1:
             (x_step, x_edge), (y_step, y_edge) = _spacing(x), _spacing(y)
             transform = x_step, 0.0, x_edge, 0.0, y_step, y_edge
+        elif "GeoTransform" in attributes:
+            transform = Affine.from_gdal(*map(float, attributes["GeoTransform"].split()))
     if transform is None:
         return None
     stated = [attributes.get(key) for key in ("proj:wkt2", "proj:code", "crs_wkt", "crs")]
-    crs = next(filter(None, [*stated, attributes.get("_CRS", {}).get("wkt")]), None)
+    implied = "EPSG:4326" if x_name.lower() in ("lon", "longitude") else None
+    crs = next(filter(None, [*stated, attributes.get("_CRS", {}).get("wkt"), implied]), None)
     return Georeference(CRS.from_user_input(crs).to_wkt() if crs else None, tuple(transform[:6]))
 
 

@@ -1,29 +1,30 @@
-"""Start or reach a Dask cluster, and hand a job to its workers."""
+"""Start or reach a Dask cluster, and keep count of its workers."""
 
 import logging
 import os
 import signal
 import sys
 import threading
-import uuid
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
+from pkgutil import resolve_name
 
-import cv2
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Worker, WorkerPlugin
+from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
-from rasterio.env import set_gdal_config
-from threadpoolctl import threadpool_limits
 
-from msr_batch.config import JobSettings
-from msr_batch.errors import SettingsError
-from msr_batch.job.workspace import Job, Workspace
+import msr_batch
+from msr_batch.config import ClusterOptions
+from msr_batch.errors import ClusterError, SettingsError, explained
 
 _WORKER_MEMORY = 2**30
-_GDAL_CACHE = 192 * 2**20
+_RECOUNT = 2  # seconds
+_GRACE = 10  # seconds
+_PATIENCE = 600  # seconds without any worker, as while a batch queue starts them
+_PATIENCE_FOR_RESOURCE = 60  # and with workers, but with none left that has the resource
 _LOCAL_CONFIG = {
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.work-stealing-interval": "50ms",
@@ -34,43 +35,73 @@ _LOCAL_CONFIG = {
 }
 
 
-class JobPlugin(WorkerPlugin):
-    """The scheduler gives this to every worker, also to one that joins later."""
+class Workers:
+    """They may come and go."""
 
-    def __init__(self, job: Job) -> None:
-        self.name = f"msr-batch-{uuid.uuid4().hex}"
-        self._job = job
+    def __init__(self, client: Client, resource: str | None) -> None:
+        self._client, self.resource = client, resource
+        self._slots, self._able = 0, False
+        self._counted_at, self._able_at = -float("inf"), time.monotonic()
 
-    def setup(self, worker: Worker) -> None:
-        self.workspace = Workspace(self._job)
-        # Dask runs a task on each core already.
-        self._restore = ExitStack()
-        self._restore.callback(cv2.setNumThreads, cv2.getNumThreads())
-        self._restore.enter_context(threadpool_limits(1, user_api="blas"))
-        cv2.setNumThreads(1)
-        if "GDAL_CACHEMAX" not in os.environ:
-            set_gdal_config("GDAL_CACHEMAX", _GDAL_CACHE)
+    def slots(self) -> int:
+        now = time.monotonic()
+        if now - self._counted_at > _RECOUNT or not self._slots:
+            with explained(ClusterError, "lost the scheduler"):
+                if not self._client.scheduler:
+                    raise OSError("its connection has closed")
+                workers = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"].values()
+            self._slots, self._counted_at = sum(worker["nthreads"] for worker in workers), now
+            self._able = any(not self.resource or self.resource in worker["resources"] for worker in workers)
+            self._able_at = now if self._able else self._able_at
+            if now - self._able_at > (_PATIENCE_FOR_RESOURCE if self._slots else _PATIENCE):
+                raise self._lack()
+        return self._slots
 
-    def teardown(self, worker: Worker) -> None:
-        self._restore.close()
+    def wait(self, meanwhile: Callable[[], None]) -> None:
+        """Until one can run the detector. The first workers of a new cluster may be of another kind."""
+        deadline = float("inf")
+        while not (self.slots() and self._able):
+            deadline = min(deadline, time.monotonic() + _GRACE) if self._slots else deadline
+            if time.monotonic() > deadline:
+                raise self._lack()
+            meanwhile()
+            time.sleep(0.2)
+
+    def _lack(self) -> ClusterError:
+        if not self._slots:
+            return ClusterError(f"the cluster has had no worker for {_PATIENCE // 60} minutes")
+        return ClusterError(
+            f"no worker has the resource {self.resource}; start one with --resources {self.resource}=1"
+        )
+
+
+def check_versions(client: Client) -> None:
+    """With a function that every worker has, since one may lack msr-batch."""
+    with explained(ClusterError, "lost the scheduler"):
+        versions = client.run(resolve_name, "msr_batch:__version__", on_error="return")
+    for address, version in sorted(versions.items()):
+        if version != msr_batch.__version__ and not isinstance(version, OSError):  # that one is leaving
+            has = f"has msr-batch {version}" if isinstance(version, str) else "cannot import msr-batch"
+            raise ClusterError(f"the worker at {address} {has}, and the client has {msr_batch.__version__}")
+
+
+def local_workers(settings: ClusterOptions, most: int) -> int:
+    return settings.workers or max(min(CPU_COUNT, MEMORY_LIMIT // _WORKER_MEMORY, most), 1)
 
 
 @contextmanager
-def connect(settings: JobSettings, client: Client | None, most_workers: int) -> Iterator[Client]:
+def connect(settings: ClusterOptions, client: Client | None, most_workers: int) -> Iterator[Client]:
     """The user's cluster is left running. A local one has at most `most_workers`, unless they asked."""
     if client is not None:
         yield client
     elif settings.scheduler:
-        try:
+        with explained(SettingsError, f"cannot reach the scheduler {settings.scheduler}"):
             remote = Client(settings.scheduler, timeout=10, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise SettingsError(f"cannot reach the scheduler {settings.scheduler}: {error}") from None
         with remote:
             yield remote
     else:
-        fitting = max(min(CPU_COUNT, MEMORY_LIMIT // _WORKER_MEMORY, most_workers), 1)
         with (
-            _local_cluster(settings.workers or fitting) as cluster,
+            _local_cluster(local_workers(settings, most_workers)) as cluster,
             Client(cluster, set_as_default=False) as local,
         ):
             yield local

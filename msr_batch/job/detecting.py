@@ -1,12 +1,15 @@
 """The detection task: read crops, paint canvases, run the detector, and map its boxes back."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from msr_batch.detections import boxes
-from msr_batch.detections.sightings import SIGHTING
-from msr_batch.grid import Rect
+from msr_batch.detections import boxes, shapes
+from msr_batch.detections.sightings import SIGHTING, is_cut
+from msr_batch.detectors.crowding import uncapped
+from msr_batch.detectors.protocol import CanvasDetector
+from msr_batch.grid import Rect, hull_of, neighbourhoods
 from msr_batch.imagery.raster import Patch
 from msr_batch.job.records import Record
 from msr_batch.job.workspace import Workspace
@@ -15,38 +18,63 @@ from msr_batch.selection.canvas import map_back, paint
 _NEIGHBOURHOOD = 512
 
 
-def detect(workspace: Workspace, canvases: list[np.ndarray], min_score: float, batch_size: int) -> Record:
+@dataclass(frozen=True)
+class Looking:
+    """How the detector is called, and which of its boxes are kept."""
+
+    lowest_score: float
+    min_score: float
+    classes: tuple[int, ...] | None
+    batch_size: int
+    dtype: str
+
+    def record(self, workspace: Workspace, parts: list[np.ndarray]) -> Record:
+        found = np.concatenate([np.empty(0, SIGHTING), *parts])
+        kept = np.ones(len(found), bool) if self.classes is None else np.isin(found["label"], self.classes)
+        for scene in np.unique(found["scene"]).tolist():
+            if (area := workspace.job.scenes[scene].area) is not None:
+                import shapely
+
+                own = found[here := found["scene"] == scene]
+                # Where a piece's object is centred is unknown.
+                touching = is_cut(own) & shapely.intersects(area, shapely.box(*own["box"].T))
+                kept[here] &= shapely.intersects_xy(area, *boxes.centres(own["box"]).T) | touching
+        return {"sightings": found[kept], "count": np.array(kept.sum())}
+
+
+def detect(workspace: Workspace, canvases: list[np.ndarray], looking: Looking) -> Record:
     """Sightings number their crops as they come in `canvases`."""
     detector, octaves = workspace.detector, workspace.job.octaves
+    assert isinstance(detector, CanvasDetector)
     placed = np.concatenate(canvases)
-    patches = _read(workspace, placed)
+    patches, sightings = _read(workspace, placed), []
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, canvases)]).tolist())]
-    sightings = [np.empty(0, SIGHTING)]
-    for start in range(0, len(spans), batch_size):
-        batch = spans[start : start + batch_size]
-        pixels = np.empty((len(batch), *detector.size_xy[::-1], 3), np.uint8)
+    for start in range(0, len(spans), looking.batch_size):
+        batch = spans[start : start + looking.batch_size]
+        pixels = np.empty((len(batch), *detector.size_xy[::-1], patches[0].pixels.shape[2]), looking.dtype)
         for canvas, span in zip(pixels, batch, strict=True):
             paint(canvas, placed[span], patches[span])
-        for rows, span in zip(detector.detect(pixels, min_score), batch, strict=True):
+        for canvas, rows, span in zip(
+            pixels, detector.detect(pixels, looking.lowest_score), batch, strict=True
+        ):
+            rows = uncapped(detector, canvas, rows, looking.lowest_score, looking.min_score)
+            envelopes = shapes.envelopes(rows)
             for number, crop in enumerate(placed[span], span.start):
                 place = np.concatenate([crop["at"], crop["at"] + crop["rect"][2:] - crop["rect"][:2]])
-                if len(near := rows[boxes.area(boxes.intersection(rows[:, :4], place)) > 0]):
+                if len(near := rows[boxes.area(boxes.intersection(envelopes, place)) > 0]):
                     sightings.append(
                         map_back(near, crop, number, octaves[crop["octave"]], patches[number].cover)
                     )
-    return {"sightings": np.concatenate(sightings)}
+    return looking.record(workspace, sightings)
 
 
 def _read(workspace: Workspace, crops: np.ndarray) -> list[Patch]:
     """Neighbours in one read, and in the order of the scenes, so that each is opened and decoded once."""
-    places = np.column_stack([crops["octave"], crops["rect"][:, 1::-1] // _NEIGHBOURHOOD])
-    neighbourhoods, which = np.unique(places, axis=0, return_inverse=True)
     patches = {}
-    for index, octave in enumerate(neighbourhoods[:, 0].tolist()):
-        image, numbers = workspace.octave(octave), np.flatnonzero(which == index)
+    for octave, numbers in neighbourhoods(crops["octave"], crops["rect"][:, :2], _NEIGHBOURHOOD):
+        image = workspace.octave(octave)
         rects = boxes.intersection(crops["rect"][numbers], np.array(image.bounds(1)))
-        hull = Rect(*rects[:, :2].min(axis=0).tolist(), *rects[:, 2:].max(axis=0).tolist())
-        pixels, cover = image.read(1, hull)
+        pixels, cover = image.read_input(hull := hull_of(rects))
         for number, rect in zip(numbers.tolist(), rects.tolist(), strict=True):
             part = Rect(*rect).within(hull).yx
             patches[number] = Patch(pixels[part].copy(), None if cover is None else cover[part].copy())

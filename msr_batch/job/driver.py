@@ -1,44 +1,80 @@
 """Run a job from its checked request to its files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from msr_batch import storage
+from msr_batch.errors import SourceError
 from msr_batch.job.cluster import connect
+from msr_batch.job.outputs import publish
+from msr_batch.job.pictures import take_pictures
 from msr_batch.job.request import Request
-from msr_batch.job.runner import running
+from msr_batch.job.runner import Runner, running
 from msr_batch.job.search import Search
+from msr_batch.job.status import Lease
 from msr_batch.job.strategy import search_job
-from msr_batch.job.summary import summarise
 from msr_batch.report.result import Result
-from msr_batch.selection.profile import Profile
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _SLICES_PER_WORKER = 8  # fewer would not repay the start of another process
+_GPU_WORKERS = 4  # enough to read while one runs the model; each holds its own copy on the GPU
 
 
-def run_job(request: Request, client: "Client | None") -> Result:
-    job, settings = request.job, request.settings
-    slices = sum(int(request.rules.grid.count_xy(octave.extent_xy).prod()) for octave in job.octaves)
-    with (
-        connect(settings, client, -(-slices // _SLICES_PER_WORKER)) as connected,
-        running(job, connected, settings.quiet) as runner,
-    ):
-        search = Search(request, runner)
-        outcome = search_job(search)
+def run_job(request: Request, client: "Client | None", submission: str | None = None) -> Result:
+    with Lease(request.job.out, submission) as lease:
+        with started(request, client, lease) as runner:
+            skipped: dict[int, str] = {}
+            while True:
+                try:
+                    search = Search(request, runner, skipped)
+                    outcome = search_job(search)
+                    if request.settings.merge_scenes:
+                        from msr_batch.detections.across_scenes import without_repeats
 
-    from msr_batch.detections.parquet import to_geoparquet
-    from msr_batch.report.page import to_html
-
-    detections = to_geoparquet(outcome.findings.detections, job.scenes, request.labels)
-    result = Result(settings.out, summarise(search, outcome))
-    # The report goes first and comes back last, so that one never stands beside another run's detections.
-    storage.remove(f"{job.out}/report.json")
-    storage.write_bytes(f"{job.out}/detections.parquet", detections)
-    storage.write_bytes(
-        f"{job.out}/profile", Profile(settings=settings.reusable(), fitted=outcome.fitted).to_bytes()
-    )
-    storage.write_bytes(f"{job.out}/report.html", to_html(result.report).encode())
-    storage.write_bytes(f"{job.out}/report.json", result.to_json().encode())
+                        outcome.detections = without_repeats(
+                            outcome.detections, request.job.scenes, request.rules.merging
+                        )
+                    pictures = take_pictures(search, outcome)
+                    break
+                except SourceError as error:
+                    skipped = _with_unreadable(request, runner, skipped, error)
+        lease.confirm()
+        result = publish(search, outcome, pictures)
+        lease.status.message = str(result)
     return result
+
+
+@contextmanager
+def started(request: Request, client: "Client | None", lease: Lease) -> Iterator[Runner]:
+    settings, octaves = request.settings, request.job.octaves
+    most = -(
+        -request.slices
+        * (len(octaves) // len(request.job.scenes) if request.rules.sliding else 1)
+        // _SLICES_PER_WORKER
+    )
+    with (
+        connect(
+            settings, client, min(most, _GPU_WORKERS) if settings.device == "cuda" else most
+        ) as connected,
+        running(request.job, connected, settings.quiet, lease.watch) as runner,
+    ):
+        yield runner
+
+
+def _with_unreadable(
+    request: Request, runner: Runner, skipped: dict[int, str], error: SourceError
+) -> dict[int, str]:
+    """The scenes to go on without."""
+    scenes = request.job.scenes
+    failed = {
+        number: why
+        for number, scene in enumerate(scenes)
+        if (why := runner.unreadable.get(scene.source.location))
+    }
+    if len(failed) in (len(skipped), len(scenes)):
+        raise error
+    if not request.settings.skip_unreadable:
+        raise SourceError(f"{error} (--skip-unreadable finishes without that scene)") from None
+    return failed

@@ -29,6 +29,7 @@ class JobGround:
         self._follow_hints = search.request.settings.target_recall is not None
         self._findings = search.findings(self.done)
         self.packing = {"checked": 0, "lost": 0, "gained": 0}
+        self.trace: list[tuple[float, int]] = []  # the canvases run and the objects found, after each step
 
     @property
     def windows(self) -> int:
@@ -58,7 +59,7 @@ class JobGround:
         self.run("second looks", self.search.crops[:0])
 
     def run_whole(self, stage: str, chosen: np.ndarray) -> None:
-        self.done = np.union1d(self.done, self.search.run(stage, self.slices.crops[chosen]))
+        self.done = np.union1d(self.done, self.search.run(stage, self.slices.whole(chosen)))
         self.order = self.order[~np.isin(self.order, chosen)]
 
     def plan(self, share: float, sure: float = 0) -> np.ndarray:
@@ -74,17 +75,18 @@ class JobGround:
     def widen(self, share: float, sure: float = 0) -> None:
         self.run("detecting", self.plan(share, sure))
         self.look_again()  # so that what this step finds is counted for it
+        self.trace.append((self.search.work, len(self.findings.detections)))
 
     @property
-    def slices_left(self) -> int:
-        return len(self.slices) - self.search.slices_run
+    def slices_left(self) -> float:
+        return self.search.cost(self.slices.everything) - self.search.whole_work
 
     def cost(self, share: float) -> float:
         return self.search.cost(self.plan(share))
 
     def draw(self, size: int) -> None:
         """Run the audit's slices, without yet looking at what they hold."""
-        numbers = self.search.run("audit", self.slices.crops[self.order[:size]])
+        numbers = self.search.run("audit", self.slices.whole(self.order[:size]))
         self._audited = np.union1d(self._audited, numbers)
 
     def audit(self, size: int) -> Audit:

@@ -1,13 +1,17 @@
 """`msr-batch ingest`: the pyramid stage alone, with every level."""
 
+from typing import Any
+
 from distributed import Client
 
 from msr_batch import storage
-from msr_batch.config import JobSettings
+from msr_batch.config import JobSettings, SceneOptions
 from msr_batch.digest import digest
 from msr_batch.errors import OutputError, SettingsError
+from msr_batch.grid import Octaves
 from msr_batch.imagery import pyramid
-from msr_batch.imagery.scene import describe, find_sources
+from msr_batch.imagery.finding import find_sources
+from msr_batch.imagery.scene import describe
 from msr_batch.job.cluster import connect
 from msr_batch.job.pyramids import build_pyramids, levels_from
 from msr_batch.job.records import Records
@@ -15,11 +19,12 @@ from msr_batch.job.runner import running
 from msr_batch.job.workspace import Copy, Job
 
 
-def ingest_job(settings: JobSettings, client: Client | None) -> str:
+def ingest_job(values: dict[str, Any], client: Client | None) -> str:
+    settings = JobSettings.parse(**values)
     source, *others = find_sources(settings.sources)
     if others:
         raise SettingsError(f"ingest takes one scene, not {len(others) + 1}")
-    scene, out = describe(source, rendered=False), storage.absolute(settings.out)
+    scene, out = describe(source, SceneOptions(bands=(1,), stretch=(0, 1))), storage.absolute(settings.out)
     copy, records, files = Copy(out, "", levels_from(0, scene.header)), Records(out), storage.filesystem(out)
 
     origin = digest(scene.fingerprint, settings.tile_size)
@@ -32,9 +37,8 @@ def ingest_job(settings: JobSettings, client: Client | None) -> str:
                 f"{settings.out} holds something other than this scene's pyramid; choose another --out"
             )
     copy.open().attrs["origin"] = origin
-    records.claim([])
 
-    job = Job(out, settings.tile_size, (scene,), (copy,))
+    job = Job(out, settings.tile_size, (scene,), (copy,), Octaves())
     tiles = scene.header.bounds().scale(1 / settings.tile_size).area
     with connect(settings, client, tiles) as connected, running(job, connected, settings.quiet) as runner:
         build_pyramids(runner, job)

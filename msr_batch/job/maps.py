@@ -7,9 +7,9 @@ import numpy as np
 
 from msr_batch.digest import digest
 from msr_batch.grid import Rect
+from msr_batch.imagery.scene import Scene
 from msr_batch.job.records import Record
 from msr_batch.job.workspace import Copy, Workspace
-from msr_batch.selection.msr_scorer import MsrScorer
 from msr_batch.selection.windows import Scorer, Scores
 
 
@@ -23,18 +23,27 @@ class MapStore:
 
     def write(self, workspace: Workspace, tile: Rect, scorer: Scorer, scores: Scores) -> None:
         """`scores` start at the tile's corner, and may reach past it."""
-        layers = {"scores": (scores.windows, 1 / scorer.stride)}
-        if isinstance(scorer, MsrScorer) and scores.saliency is not None:
-            layers["saliency"] = scores.saliency, scorer.beta
-        for name, (values, scale) in layers.items():
+        for name, scale_xy in _layers(scorer).items():
             array = workspace.array(self.group, f"{name}/{self.scale:g}/{name}")
-            rect = tile.scale(scale).clip(Rect(0, 0, *array.shape[::-1]))
+            rect = tile.scale(*scale_xy).clip(Rect(0, 0, *array.shape[::-1]))
+            values = scores.saliency if name == "saliency" and scores.saliency is not None else scores.windows
             array[rect.yx] = values[: rect.height, : rect.width].astype(np.float32, copy=False)
 
 
-def group_of(copy: Copy, scorer: Scorer) -> Copy:
+def _layers(scorer: Scorer) -> dict[str, tuple[float, float]]:
+    """The scale of each against the octave."""
+    (across, down), beta = scorer.lattice.stride_xy, scorer.map_scale
+    return {"scores": (1 / across, 1 / down)} | ({"saliency": (beta, beta)} if beta else {})
+
+
+def can_store(scorer: Scorer, tile_size: int) -> bool:
+    """A cell that spans two tiles would be written by two tasks."""
+    return not any(tile_size % stride for stride in scorer.lattice.stride_xy)
+
+
+def group_of(copy: Copy, scene: Scene, scorer: Scorer) -> Copy:
     """Other settings give another name, so that they never mix with or replace these."""
-    return Copy(copy.store, f"{copy.path}/{scorer.name}-{digest(scorer)[:8]}", ())
+    return Copy(copy.store, f"{copy.path}/{scorer.name}-{digest(scorer, scene.identity)[:8]}", ())
 
 
 def prepare_maps(workspace: Workspace, scene: int, octaves: list[int], scorer: Scorer) -> Record:
@@ -43,18 +52,17 @@ def prepare_maps(workspace: Workspace, scene: int, octaves: list[int], scorer: S
     job = workspace.job
     copy, georeference = job.copies[scene], job.scenes[scene].header.georeference
     assert copy is not None
-    group = group_of(copy, scorer).open()
-    scales = {"scores": 1 / scorer.stride} | (
-        {"saliency": scorer.beta} if isinstance(scorer, MsrScorer) else {}
-    )
+    group = group_of(copy, job.scenes[scene], scorer).open()
     identities = []
     for octave in (job.octaves[number] for number in octaves):
         key = f"identity at {octave.scale:g}"
         if key not in group.attrs:
-            for layer, scale in scales.items():
-                cell = 1 / (octave.scale * scale)
-                grid = GridGroup(group, f"{layer}/{octave.scale:g}", octave.bounds(scale), cell, georeference)
-                grid.add(layer, "float32", chunk=round(job.tile_size * scale))
+            for layer, (across, down) in _layers(scorer).items():
+                zoom_x, zoom_y = job.scenes[scene].zoom_xy
+                cell_xy = 1 / (octave.scale * across * zoom_x), 1 / (octave.scale * down * zoom_y)
+                bounds = octave.bounds().scale(across, down)
+                grid = GridGroup(group, f"{layer}/{octave.scale:g}", bounds, cell_xy, georeference)
+                grid.add(layer, "float32", (round(job.tile_size * across), round(job.tile_size * down)))
             group.attrs[key] = uuid.uuid4().hex
         identities.append(group.attrs[key])
     return {"identities": np.array(identities)}

@@ -39,6 +39,7 @@ def run_pilot(ground: JobGround, goal: Goal | None, rng: np.random.Generator) ->
         ground.run_whole("pilot", np.concatenate([uniform, guided]))
     if goal:
         goal.audit_size(ground.population, 1.5 * counts.sum() * len(slices) / size)
+    if goal and not ground.search.rules.sliding:
         everything = np.ones(counts.sum(), bool)
         tight = _crops_of(ground.findings, everything, HALF_PHASE, first_cropping(ground.findings))
         if ground.search.cost(tight) > _CROWDED * size:
@@ -46,8 +47,7 @@ def run_pilot(ground: JobGround, goal: Goal | None, rng: np.random.Generator) ->
 
 
 def object_sizes(findings: Findings) -> np.ndarray:
-    box = findings.in_octave(findings.detections)[1]
-    return np.sqrt(boxes.area(box))
+    return np.sqrt(boxes.area(findings.in_octave(findings.detections)[1]))
 
 
 def first_cropping(findings: Findings) -> Cropping:

@@ -3,49 +3,45 @@
 import numpy as np
 
 from msr_batch.detections import boxes
-from msr_batch.grid import SliceGrid
+from msr_batch.grid import Lattice, SliceGrid
 from msr_batch.job.records import Record
-from msr_batch.job.scoring import Batch, owned_cells
+from msr_batch.job.scoring import Batch, stored_scores
 from msr_batch.job.workspace import Workspace
-from msr_batch.selection.crops import CROP, Cropping, cover, covered_cells
+from msr_batch.selection.crops import CROP, Cropping, Look, cover, covered_cells, exact_rects, window_crops
+
+Stored = tuple[str, Batch, SliceGrid, Lattice]  # a record of scores, and what is needed to read it
 
 
 def plan(
-    workspace: Workspace,
-    record: str,
-    tiles: Batch,
-    grid: SliceGrid,
-    stride: int,
-    threshold: float,
-    cropping: Cropping,
-    earlier: np.ndarray,
+    workspace: Workspace, stored: Stored, threshold: float, cropping: Cropping, earlier: np.ndarray
 ) -> Record:
     """Crops for the windows that reach the threshold and that no `earlier` crop answers for."""
-    scores, crops = workspace.records.load(record), [np.empty(0, CROP)]
-    for index, tile in enumerate(tiles):
-        octave = workspace.job.octaves[tile.octave]
-        cells = owned_cells(tile.rect, octave, grid, stride)
-        if cells.area:
-            searched = covered_cells(earlier["core"][earlier["octave"] == tile.octave], cells, stride)
-            selected = (scores[f"_scores_{index}"].astype(float) >= threshold) & ~searched
-            crops.append(cover(selected, cells, stride, cropping, grid, tile.octave, octave.extent_xy))
+    (*_, grid, lattice), crops = stored, [np.empty(0, CROP)]
+    for (octave, _), cells, scores in stored_scores(workspace, *stored):
+        searched = covered_cells(earlier["core"][earlier["octave"] == octave], cells, lattice.stride_xy)
+        selected = (scores.astype(float) >= threshold) & ~searched
+        if lattice.window_xy:
+            crops.append(window_crops(octave, exact_rects(selected) + cells[:2] * 2, lattice, Look.GLANCE))
+        else:
+            extent_xy = workspace.job.octaves[octave].extent_xy
+            crops.append(cover(selected, cells, lattice.stride_xy[0], cropping, grid, octave, extent_xy))
     return {"crops": np.concatenate(crops)}
 
 
-def look_up(
-    workspace: Workspace,
-    record: str,
-    tiles: Batch,
-    grid: SliceGrid,
-    stride: int,
-    octave: np.ndarray,
-    points: np.ndarray,
-) -> Record:
+def look_up(workspace: Workspace, stored: Stored, octave: np.ndarray, points: np.ndarray) -> Record:
     """The score of the cell under each point; NaN where these tiles do not hold it."""
-    scores, found = workspace.records.load(record), np.full(len(points), np.nan)
-    for index, tile in enumerate(tiles):
-        cells = owned_cells(tile.rect, workspace.job.octaves[tile.octave], grid, stride)
-        if (held := (octave == tile.octave) & boxes.holds(np.array(cells), points // stride)).any():
-            x, y = (points[held] // stride - cells[:2]).astype(int).T
-            found[held] = scores[f"_scores_{index}"][y, x]
+    # A window's centre can lie on its cell's very edge, and has been scaled there and back.
+    places, found = ((points + 1e-3) // stored[3].stride_xy).astype(int), np.full(len(points), np.nan)
+    for tile, cells, scores in stored_scores(workspace, *stored):
+        held = (octave == tile.octave) & boxes.holds(np.array(cells), places)
+        found[held] = scores[places[held, 1] - cells.y0, places[held, 0] - cells.x0]
     return {"scores": found}
+
+
+def count_windows(workspace: Workspace, stored: Stored, thresholds: np.ndarray) -> Record:
+    """For each tile, its octave and the windows that reach each threshold."""
+    rows = [
+        (tile.octave, *(np.count_nonzero(scores.astype(float) >= threshold) for threshold in thresholds))
+        for tile, _, scores in stored_scores(workspace, *stored)
+    ]
+    return {"counts": np.array(rows, int).reshape(-1, 1 + len(thresholds))}

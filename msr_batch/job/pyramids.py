@@ -1,25 +1,30 @@
 """The pyramid stage: ingest what is not tiled, then store the reduced levels."""
 
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from math import ceil, log2
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from msr_batch import storage
 from msr_batch.digest import digest
 from msr_batch.grid import Rect
 from msr_batch.imagery.raster import Header, Patch
+from msr_batch.imagery.reader import level_for, needs_ingest
 from msr_batch.imagery.resample import halve
+from msr_batch.imagery.scene import Scene
 from msr_batch.job.records import Record
 from msr_batch.job.task import Task
-from msr_batch.job.workspace import Job, Workspace
+from msr_batch.job.workspace import Copy, Job, Workspace
 
 if TYPE_CHECKING:
     from msr_batch.job.runner import Runner
 
 _COARSEST = 5  # one pixel of a coarser level would be too little of a tile to be worth a file
 _STRIP = 512
+_AROUND_AREA = 2048
 _WIDEST_STRIP = 2**17
 
 
@@ -30,30 +35,45 @@ def levels_from(first: int, header: Header) -> tuple[int, ...]:
     return tuple(range(first, min(max(first, last), _COARSEST) + 1))
 
 
-def build_pyramids(runner: "Runner", job: Job) -> dict[int, str]:
+def build_pyramids(runner: "Runner", job: Job, skipped: Container[int] = ()) -> dict[int, str]:
     """Gives each pyramid's identity. Records name it, so that they do not outlive a deleted store."""
-    copies = {scene: copy for scene, copy in enumerate(job.copies) if copy}
+    copies = {scene: copy for scene, copy in enumerate(job.copies) if copy and scene not in skipped}
     made = runner.run("pyramid", [Task(prepare, (scene,), None) for scene in copies])
     identities = {scene: str(record["identity"]) for scene, record in zip(copies, made, strict=True)}
     ingesting, reducing = [], []
     for scene, copy in copies.items():
         header, depends_on = job.scenes[scene].header, digest(identities[scene], scene)
+        reach = _reach(job.scenes[scene])
         if 0 in copy.levels:
-            ingesting += [
-                Task(ingest, (scene, part), depends_on, part.area) for part in _parts(header, job.tile_size)
-            ]
+            parts = (part for part in _parts(header, job.tile_size) if part.clip(reach).area)
+            ingesting += [Task(ingest, (scene, part), depends_on, part.area) for part in parts]
         if max(copy.levels) > 0:
-            tiles = header.bounds().split(job.tile_size, job.tile_size)
+            tiles = (
+                tile for tile in header.bounds().split(job.tile_size, job.tile_size) if tile.clip(reach).area
+            )
             reducing += [Task(reduce, (scene, tile), depends_on, tile.area) for tile in tiles]
     runner.run("ingest", ingesting)
     runner.run("pyramid", reducing)
     return identities
 
 
+def _reach(scene: Scene) -> Rect:
+    """The source's pixels that a search of its area of interest depends on."""
+    return scene.wanted(scene.bounds).grow(_AROUND_AREA).scale(1 / scene.zoom_xy[0], 1 / scene.zoom_xy[1])
+
+
 def _parts(header: Header, tile_size: int) -> Iterator[Rect]:
     """Parts of a source that can each be decoded once, with no regard to the others."""
     width = tile_size if header.access == "tiles" else header.width
     return header.bounds().split(width, header.height if header.access == "stream" else tile_size)
+
+
+def copy_of(scene: Scene, store: str, finest_scale: float, tile_size: int) -> Copy:
+    """With the levels that a scorer at this scale needs, and level 0 too if the source is not tiled."""
+    first = 0 if needs_ingest(scene.header) else max(level_for(finest_scale * max(scene.zoom_xy)), 1)
+    levels = levels_from(first, scene.header)
+    stem = re.sub(r"[^\w-]+", "_", storage.name_of(scene.name).stem)[:40].strip("_")
+    return Copy(store, f"{stem}-{digest(scene.fingerprint, levels, tile_size, _reach(scene))[:8]}", levels)
 
 
 def prepare(workspace: Workspace, scene: int) -> Record:

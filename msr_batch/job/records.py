@@ -3,49 +3,49 @@
 import io
 import json
 import zipfile
+from typing import Any
 
 import numpy as np
 
 from msr_batch import storage
-from msr_batch.errors import OutputError
+from msr_batch.errors import OutputError, explained
 
-FORMAT_VERSION = 1
 Record = dict[str, np.ndarray]
 
 
 class Records:
     def __init__(self, out: str) -> None:
-        self.folder = f"{out}/records"
-
-    def claim(self, outputs: list[str]) -> None:
-        """Make sure that the output can be written, and that doing so destroys nobody's files."""
-        marker = f"{self.folder}/format.json"
-        try:
-            files = storage.filesystem(marker)
-            if files.exists(marker):
-                if json.loads(files.cat_file(marker))["version"] > FORMAT_VERSION:
-                    raise OutputError(
-                        f"a newer msr-batch wrote {self.folder}; upgrade, or choose another --out"
-                    )
-            elif foreign := [path for path in outputs if files.exists(path)]:
-                raise OutputError(f"{foreign[0]} exists and msr-batch did not write it; choose another --out")
-            storage.write_bytes(marker, json.dumps({"version": FORMAT_VERSION}).encode())
-        except OutputError:
-            raise
-        except Exception as error:  # each file system has its own
-            raise OutputError(f"cannot write to {self.folder.removesuffix('/records')}: {error}") from None
+        self._out, self.folder = out, f"{out}/records"
 
     def find(self, key: str) -> Record | None:
-        try:
-            return self.load(key)
-        except (FileNotFoundError, EOFError, zipfile.BadZipFile):  # a power cut can leave one cut short
-            return None
+        with explained(OutputError, f"cannot read the records in {self._out}"):
+            try:
+                with np.load(io.BytesIO(storage.read_bytes(f"{self.folder}/{key}.npz"))) as arrays:
+                    return dict(arrays)
+            except (FileNotFoundError, EOFError, zipfile.BadZipFile):  # a power cut can leave one cut short
+                return None
 
     def load(self, key: str) -> Record:
-        with np.load(io.BytesIO(storage.read_bytes(f"{self.folder}/{key}.npz"))) as arrays:
-            return dict(arrays)
+        if (record := self.find(key)) is None:
+            raise OutputError(f"a record in {self._out} has gone; is that folder the same for every worker?")
+        return record
 
     def save(self, key: str, record: Record) -> None:
         content = io.BytesIO()
         np.savez(content, allow_pickle=False, **record)
-        storage.write_bytes(f"{self.folder}/{key}.npz", content.getvalue())
+        with explained(OutputError, f"cannot write to {self._out}"):
+            storage.write_bytes(f"{self.folder}/{key}.npz", content.getvalue())
+
+    def recall(self, key: str) -> Any:
+        """What was noted under this key, or None."""
+        record = self.find(f"notes/{key}")
+        return record and json.loads(str(record["value"]))
+
+    def note(self, key: str, value: Any) -> None:
+        self.save(f"notes/{key}", {"value": np.array(json.dumps(value))})
+
+    def first_choice(self, key: str, value: Any) -> Any:
+        """The value that was first offered for this key, so that a job that continues chooses as before."""
+        if (earlier := self.recall(key)) is None:
+            self.note(key, value)
+        return value if earlier is None else earlier

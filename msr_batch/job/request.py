@@ -1,96 +1,218 @@
 """Check a job's settings, scenes, detector and output, all before a cluster starts."""
 
-import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from math import ceil, lcm
 from typing import Any
 
+import numpy as np
+
 from msr_batch import storage
-from msr_batch.config import Settings
+from msr_batch.config import ClusterOptions, Settings
+from msr_batch.detections.merge import Merging
 from msr_batch.detectors import find_detector
-from msr_batch.digest import digest
+from msr_batch.detectors.protocol import Detector, WindowDetector
 from msr_batch.errors import SettingsError
-from msr_batch.grid import PHASE, Octave, SliceGrid
-from msr_batch.imagery.reader import SMALL_SCENE, level_for, needs_ingest
-from msr_batch.imagery.scene import Scene, describe, find_sources
-from msr_batch.job.pyramids import levels_from
-from msr_batch.job.records import Records
+from msr_batch.grid import PHASE, Lattice, Octave, Octaves, SliceGrid
+from msr_batch.imagery.finding import find_sources
+from msr_batch.imagery.reader import SMALL_SCENE, needs_ingest
+from msr_batch.imagery.scene import Scene, describe_all
+from msr_batch.job.detecting import Looking
+from msr_batch.job.ledger import claim
+from msr_batch.job.pyramids import copy_of
 from msr_batch.job.workspace import Copy, Job
+from msr_batch.options import suggestion
+from msr_batch.report.names import outputs_of
+from msr_batch.saliency.mapper import OWN_SCALES, USUAL_BETA
 from msr_batch.selection.profile import Profile
 from msr_batch.selection.rules import Rules
 
-OUTPUTS = ("detections.parquet", "report.json", "report.html", "profile", "scenes.zarr")
 _FEW_SCENES = 16
+_SMALLEST_CANVAS, _COLUMN = 64, 512
+_GPU_BATCH = 16
 
 
 @dataclass(frozen=True)
 class Request:
-    settings: Settings
+    typed: Settings  # as the user gave them
+    chosen: Settings  # with those of the profile
+    settings: Settings  # and with the detector's defaults
     job: Job
     rules: Rules
-    labels: Mapping[int, str]
+    looking: Looking
+    labels: dict[int, str]
+    detector_defaults: dict[str, Any]
     profile: Profile | None
-    started: float  # by time.perf_counter
+    unopened: dict[str, str]  # why, for the name of each source that was skipped
+    started: float
 
     def stores_maps(self, octave: Octave) -> bool:
-        return octave.scale == 1 or self.settings.store_maps or octave.bounds().area >= SMALL_SCENE
+        wanted = octave.scale == 1 or self.settings.store_maps or octave.bounds().area >= SMALL_SCENE
+        return wanted and self.job.scenes[octave.scene].area is None
+
+    @property
+    def slices(self) -> int:
+        """At most, since some may hold only nodata."""
+        octaves = self.job.octaves
+        extents = octaves.extents[octaves.scales == 1] if self.rules.sliding else octaves.extents
+        return int(self.rules.grid.count_xy(extents).prod(axis=1).sum())
 
 
-def read_request(sources: Any, values: dict[str, Any], has_client: bool) -> Request:
-    started = time.perf_counter()
-    settings = Settings.parse(sources=sources, **values)
-    profile = Profile.read(settings.profile) if settings.profile else None
-    if profile:
-        settings = settings.over(profile.settings)
+def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str] | None = None) -> Request:
+    """Claims `outputs`, or else those of a run."""
+    started = time.time()
+    typed = Settings.parse(**values)
+    profile = Profile.read(typed.profile) if typed.profile else None
+    chosen = typed.over(profile.settings) if profile else typed
+    remote = check_cluster(chosen, has_client)
+    recipe = find_detector(chosen.detector, chosen)
+    detector = recipe.load("cpu" if remote else None)  # a GPU may be the workers' alone
+    settings = with_detector_defaults(chosen, dict(detector.defaults))
+
+    out, outputs = storage.absolute(settings.out), outputs_of(settings.format) if outputs is None else outputs
+    if not all(isinstance(source, str) for source in settings.sources):
+        claim(out, outputs)  # arrays are stored there
+    scenes, unopened = describe_all(find_sources(settings.sources, settings.bands, out), settings)
+    rules = _rules(settings, detector)
+    looking = _looking(settings, detector, rules, scenes)
+    _check_layer(settings, scenes)
+    claim(out, outputs)
+
+    copies = tuple(_copy(scene, out, settings, len(scenes)) for scene in scenes)
+    job = Job(
+        out,
+        settings.tile_size,
+        tuple(scenes),
+        copies,
+        _octaves(scenes, settings, rules),
+        recipe,
+        settings.resource,
+    )
+    names = {"sources": [each if isinstance(each, str) else "ARRAY" for each in typed.sources]}
+    typed, chosen, settings = (each.model_copy(update=names) for each in (typed, chosen, settings))
+    skipped = {source.name: why for source, why in unopened.items()}
+    return Request(
+        typed,
+        chosen,
+        settings,
+        job,
+        rules,
+        looking,
+        dict(detector.labels),
+        dict(detector.defaults),
+        profile,
+        skipped,
+        started,
+    )
+
+
+def check_cluster(settings: ClusterOptions, has_client: bool) -> bool:
+    """Gives whether the cluster is the user's own."""
     if has_client and (settings.workers or settings.scheduler):
         raise SettingsError("give a client, workers or a scheduler, but only one of them")
+    if settings.resource and not (has_client or settings.scheduler):
+        raise SettingsError("--resource goes with --scheduler: local workers have none")
+    return has_client or bool(settings.scheduler)
 
-    scenes = tuple(describe(source, settings.bands) for source in find_sources(settings.sources))
-    recipe = find_detector(settings.detector, settings.input_size, settings.merge_iou)
-    detector = recipe.load()
+
+def with_detector_defaults(settings: Settings, defaults: dict[str, Any]) -> Settings:
+    """A detector's beta and contrast are those that suit MSR."""
+    unsuited = ["beta"] * (settings.scorer in OWN_SCALES) + ["contrast"] * (
+        settings.scorer not in ("msr", "tuned")
+    )
+    return settings.with_defaults({name: value for name, value in defaults.items() if name not in unsuited})
+
+
+def _rules(settings: Settings, detector: Detector) -> Rules:
     min_score = detector.min_score if settings.min_score is None else settings.min_score
-    if min_score > detector.max_score:
-        raise SettingsError(
-            f"--min-score {min_score:g}: this detector's scores run from 0 to {detector.max_score:g}"
+    (low, high), side = detector.score_range, min(detector.size_xy)
+    if not low <= min_score <= high:
+        raise SettingsError(f"--min-score {min_score:g}: this detector's scores run from {low:g} to {high:g}")
+    merging = Merging(settings.merge_iou, settings.class_blind, isinstance(detector, WindowDetector))
+    if isinstance(detector, WindowDetector):
+        if settings.overlap is not None or settings.margin is not None:
+            raise SettingsError(
+                "a per-window detector has no --overlap or --margin; --stride spaces its windows"
+            )
+        across, down = (
+            ceil(_COLUMN / lcm(PHASE, stride)) * lcm(PHASE, stride) for stride in detector.stride_xy
         )
-    rules = Rules(
-        _grid(detector.size_xy, settings.overlap), min_score, settings.merge_iou, settings.class_blind
+        if max(across, down) > settings.tile_size:
+            raise SettingsError(f"this --stride needs a --tile-size of at least {max(across, down)} px")
+        return Rules(
+            SliceGrid((across, down), 0), min_score, merging, Lattice(detector.stride_xy, detector.size_xy)
+        )
+    if settings.stride:
+        raise SettingsError("--stride is for per-window detectors; --overlap spaces the slices of this one")
+    if side < _SMALLEST_CANVAS:
+        raise SettingsError(f"--input-size must be at least {_SMALLEST_CANVAS} px, or go with --stride")
+    if settings.overlap is not None and settings.overlap > side - PHASE:
+        raise SettingsError(
+            f"--overlap {settings.overlap}: with an input of {side} px it can be at most {side - PHASE}"
+        )
+    return Rules(
+        SliceGrid(detector.size_xy, side // 5 if settings.overlap is None else settings.overlap),
+        min_score,
+        merging,
     )
 
-    out = storage.absolute(settings.out)
-    Records(out).claim([f"{out}/{name}" for name in OUTPUTS])
-    copies = tuple(_copy(scene, out, settings, len(scenes)) for scene in scenes)
-    job = Job(out, settings.tile_size, scenes, copies, _octaves(scenes, settings), recipe)
-    return Request(settings, job, rules, detector.labels, profile, started)
 
-
-def _grid(size_xy: tuple[int, int], overlap: int | None) -> SliceGrid:
-    side = min(size_xy)
-    if overlap is not None and overlap > side - PHASE:
+def _looking(settings: Settings, detector: Detector, rules: Rules, scenes: Sequence[Scene]) -> Looking:
+    raw, channels = settings.stretch == "none", detector.channels or scenes[0].view.channels
+    if raw and not detector.takes_raw:
+        raise SettingsError("--stretch none: this detector takes only 8-bit pixels")
+    if odd := next((scene for scene in scenes if scene.view.channels != channels), None):
         raise SettingsError(
-            f"--overlap {overlap}: with an input of {side} px it can be at most {side - PHASE}"
+            f"the detector takes {channels} bands, and {odd.name} gives {len(odd.view.bands)}; see --bands"
         )
-    return SliceGrid(size_xy, side // 5 if overlap is None else overlap)
+    dtype = np.result_type(*{scene.header.dtype for scene in scenes}).name if raw else "uint8"
+    batch_size = settings.batch_size or (_GPU_BATCH if settings.device == "cuda" else 1)
+    classes = {number for name in settings.classes or () for number in _classes(name, detector)}
+    return Looking(rules.lowest_score, rules.min_score, tuple(sorted(classes)) or None, batch_size, dtype)
 
 
-def _octaves(scenes: Sequence[Scene], settings: Settings) -> tuple[Octave, ...]:
-    scales = [settings.octave_step**step for step in range(settings.octaves)]
-    every = (
-        Octave(number, scale, scene.header.bounds())
-        for number, scene in enumerate(scenes)
-        for scale in scales
+def _classes(name: str, detector: Detector) -> list[int]:
+    if numbers := [
+        number for number, label in detector.labels.items() if label.casefold() == name.casefold()
+    ]:
+        return numbers
+    if name.isdecimal() and (not detector.labels or int(name) in detector.labels):
+        return [int(name)]
+    known = list(detector.labels.values())
+    listing = f"its classes are {', '.join(known):.300}" if known else "its classes have only numbers"
+    raise SettingsError(
+        f"--classes: the detector has no class {name}{suggestion(name, known) or f'; {listing}'}"
     )
-    return tuple(octave for octave in every if octave.scale == 1 or octave.extent_xy.min() >= PHASE)
+
+
+def _check_layer(settings: Settings, scenes: Sequence[Scene]) -> None:
+    """So that the results cannot fail to be written after all the work."""
+    if (
+        "geojson" in settings.format
+        or len({g.crs_wkt for scene in scenes if (g := scene.header.georeference)}) > 1
+    ):
+        from msr_batch.detections.formats import check_geojson
+        from msr_batch.detections.georeference import layer_crs
+
+        crs = layer_crs(scenes)
+        check_geojson(crs if "geojson" in settings.format else None)
+
+
+def _octaves(scenes: Sequence[Scene], settings: Settings, rules: Rules) -> Octaves:
+    least_xy, octaves = (rules.sliding and rules.sliding.window_xy) or (PHASE, PHASE), []
+    for number, scene in enumerate(scenes):
+        for step in range(settings.octaves):
+            octave = Octave(number, settings.octave_step**step, scene.bounds)
+            if step and (np.multiply(scene.bounds[2:], octave.scale) < least_xy).any():
+                break
+            octaves.append(octave)
+    return Octaves(octaves)
 
 
 def _copy(scene: Scene, out: str, settings: Settings, scenes: int) -> Copy | None:
-    """A store for each of many small scenes would cost more than the search."""
-    if scene.header.bounds().area < SMALL_SCENE and scenes > _FEW_SCENES and not settings.store_maps:
+    """A store for each of many small scenes would cost more than the search, and so would one for an area."""
+    small = scene.header.bounds().area < SMALL_SCENE and scenes > _FEW_SCENES and not settings.store_maps
+    if small or (scene.area is not None and not (scene.area.area and needs_ingest(scene.header))):
         return None
-    levels = levels_from(0 if needs_ingest(scene.header) else max(level_for(settings.beta), 1), scene.header)
-    stem = re.sub(r"[^\w-]+", "_", PurePosixPath(scene.name).stem)[:40].strip("_")
-    return Copy(
-        f"{out}/scenes.zarr", f"{stem}-{digest(scene.fingerprint, levels, settings.tile_size)[:8]}", levels
-    )
+    return copy_of(scene, f"{out}/scenes.zarr", settings.beta or USUAL_BETA, settings.tile_size)

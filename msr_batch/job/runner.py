@@ -1,54 +1,69 @@
 """Run the tasks of one stage after another, with progress and a bound on those in flight."""
 
+import queue
 import sys
 import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import Any
 
-from distributed import Client, Future, KilledWorker, as_completed, get_worker
+from distributed import Client, Future, KilledWorker
 from tqdm import tqdm
 
-from msr_batch.errors import MsrBatchError, SourceError
-from msr_batch.job.cluster import JobPlugin
+from msr_batch import storage
+from msr_batch.errors import ClusterError, MsrBatchError, OutputError, SourceError, explained
+from msr_batch.job.cluster import Workers, check_versions
+from msr_batch.job.plugin import Call, JobPlugin, check_worker
 from msr_batch.job.records import Record
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Job
 
 _BAR = "{desc:<14}{percentage:3.0f}% {bar:30} {elapsed} gone, {remaining} left"
+_HOPELESS = 200  # reads that fail in a row
+_SHARE_OF_RESOURCE = 0.5  # so that one task reads while another runs the detector
+Watch = Callable[[str, float], None]
 
 
 class Runner:
-    def __init__(self, client: Client, plugin: str, quiet: bool) -> None:
-        self._client, self._plugin, self._quiet = client, plugin, quiet
+    def __init__(
+        self, client: Client, plugin: JobPlugin, workers: Workers, quiet: bool, watch: Watch
+    ) -> None:
+        self._client, self._plugin, self._quiet, self._watch = client, plugin, quiet, watch
+        self.workers = workers
         self._background: Future | None = None
-        self._threads, self._counted_at = 0, -float("inf")
         self.seconds = defaultdict[str, float](float)  # that the job waited for each stage
         self.work = defaultdict[str, float](float)  # seconds that its tasks took, on all workers
+        self.unreadable: dict[str, str] = {}  # why, for the location of each source that has failed
 
     def run(self, stage: str, tasks: Iterable[Task], total: float | None = None) -> list[Record]:
         """The records, in the order of the tasks. Give the `total` of their sizes if they are made lazily."""
+        records = dict(self.stream(stage, tasks, total))
+        return [records[index] for index in range(len(records))]
+
+    def stream(
+        self, stage: str, tasks: Iterable[Task], total: float | None = None
+    ) -> Iterator[tuple[int, Record]]:
+        """Each task's place and record, as they finish."""
         if total is None:
             tasks = list(tasks)
             total = sum(task.size for task in tasks)
-        if not total:
-            return []
-        with self._progress(stage, total) as progress:
-            records = dict(self._finished(stage, enumerate(tasks), progress))
-        return [records[index] for index in range(len(records))]
+        if total:
+            with self._progress(stage, total) as progress:
+                yield from self._finished(stage, enumerate(tasks), progress)
 
     def start(self, stage: str, task: Task) -> Callable[[], Record]:
         """Run one long task beside the stages that follow. Gives a function that waits for its record."""
-        future = self._background = self._submit(task)
+        arrivals = queue.SimpleQueue[Future]()
+        self._background = future = self._submit(task, arrivals)
 
         def wait() -> Record:
             with self._progress(stage, 1) as progress:
-                record = self._record(stage, future)
+                self._next(stage, arrivals, 0)
                 progress.update()
-            return record
+            return self._record(stage, future)
 
         return wait
 
@@ -71,75 +86,89 @@ class Runner:
     def _finished(
         self, stage: str, waiting: Iterator[tuple[int, Task]], progress: tqdm
     ) -> Iterator[tuple[int, Record]]:
-        flying: dict[Future, tuple[int, float]] = {}
-        arrivals: Any = as_completed(loop=self._client.loop)
+        flying: dict[str, tuple[Future, int, float]] = {}
+        arrivals, left, failures = queue.SimpleQueue[Future](), progress.total, 0
         unreadable: SourceError | None = None
-        left = progress.total
         try:
-            while True:
+            while failures < _HOPELESS:
                 for index, task in islice(waiting, max(self._most_in_flight() - len(flying), 0)):
-                    future = self._submit(task)
-                    flying[future] = index, task.size
-                    arrivals.add(future)
+                    future = self._submit(task, arrivals)
+                    flying[str(future.key)] = future, index, task.size
                 if not flying:
                     break
-                future = next(arrivals)
-                index, size = flying.pop(future)
+                future, index, size = flying.pop(self._next(stage, arrivals, 1 - left / progress.total))
                 try:
                     yield index, self._record(stage, future)
+                    failures = 0
                 except SourceError as error:
-                    unreadable = unreadable or error  # the rest goes on, so that its work is saved
+                    unreadable, failures = unreadable or error, failures + 1  # the rest goes on, to be saved
+                future.release()
                 progress.update(min(size, left))
                 left -= min(size, left)
         finally:
-            for future in flying:
+            for future, *_ in flying.values():
                 future.release()
         if unreadable:
             raise unreadable
 
-    def _most_in_flight(self) -> int:
-        if time.monotonic() - self._counted_at > 5:  # workers come and go
-            self._threads, self._counted_at = sum(self._client.nthreads().values()), time.monotonic()
-        if self._background is not None and not self._background.done():
-            return max(self._threads - 1, 1)  # one more would wait behind the long task
-        return max(2 * self._threads, 2)
+    def _next(self, stage: str, arrivals: queue.SimpleQueue[Future], done: float) -> str:
+        while True:
+            self._watch(stage, done)
+            with suppress(queue.Empty):
+                return str(arrivals.get(timeout=0.5).key)
+            self.workers.slots()  # which raises once none is left
 
-    def _submit(self, task: Task) -> Future:
-        return self._client.submit(
-            _Call(self._plugin, task), key=f"{task.function.__name__}-{uuid.uuid4().hex}"
-        )
+    def _most_in_flight(self) -> int:
+        slots = self.workers.slots()
+        if self._background is not None and not self._background.done():
+            return max(slots - 1, 1)  # one more would wait behind the long task
+        return max(2 * slots, 2)
+
+    def _submit(self, task: Task, arrivals: queue.SimpleQueue[Future]) -> Future:
+        resource = self.workers.resource
+        with explained(ClusterError, "lost the scheduler"):
+            future = self._client.submit(
+                Call(self._plugin, task),
+                key=f"{task.function.__name__}-{uuid.uuid4().hex}",
+                resources={resource: _SHARE_OF_RESOURCE} if resource and task.detects else None,
+            )
+            future.add_done_callback(arrivals.put)
+        return future
 
     def _record(self, stage: str, future: Future) -> Record:
         try:
             record = future.result()
         except KilledWorker:
-            raise MsrBatchError(f"workers keep dying during {stage}; is memory short?") from None
+            raise ClusterError(f"workers keep dying during {stage}; is memory short?") from None
+        except (CancelledError, OSError):
+            raise ClusterError(f"lost the scheduler during {stage}") from None
+        if isinstance(record, SourceError) and record.source:
+            self.unreadable.setdefault(record.source, str(record))
         if isinstance(record, MsrBatchError):
             raise record
         self.work[stage] += float(record["seconds"])
         return record
 
 
-class _Call:
-    """Hides a task from Dask, which would otherwise search it for keys and rebuild its dataclasses."""
-
-    def __init__(self, plugin: str, task: Task) -> None:
-        self._plugin, self._task = plugin, task
-
-    def __call__(self) -> Record | MsrBatchError:
-        plugin: Any = get_worker().plugins[self._plugin]
-        try:
-            return self._task.run(plugin.workspace)
-        except MsrBatchError as error:
-            return type(error)(str(error))  # raised, Dask would log it, and its cause may not pickle
-
-
 @contextmanager
-def running(job: Job, client: Client, quiet: bool) -> Iterator[Runner]:
-    plugin = JobPlugin(job)
-    client.register_plugin(plugin)
+def running(
+    job: Job, client: Client, quiet: bool, watch: Watch = lambda stage, done: None
+) -> Iterator[Runner]:
+    """Checks every worker before any work."""
+    plugin, workers = JobPlugin(job), Workers(client, job.resource)
+    workers.wait(lambda: watch("waiting for workers", 0))
+    check_versions(client)
     try:
-        yield Runner(client, plugin.name, quiet)
+        with explained(OutputError, f"cannot write to {job.out}"):
+            storage.write_bytes(plugin.marker, b"")
+        with explained(ClusterError, "cannot hand the job to the workers"):
+            client.register_plugin(plugin)
+            faults = client.run(check_worker, plugin.name, on_error="ignore").values()
+        if fault := min(filter(None, faults), default=None):
+            raise ClusterError(fault)
+        yield Runner(client, plugin, workers, quiet, watch)
     finally:
-        with suppress(OSError):  # if the scheduler is gone, so is the plugin
-            client.unregister_worker_plugin(plugin.name)
+        with suppress(Exception):  # if the scheduler is gone, so is the plugin
+            storage.remove(plugin.marker)
+            if client.status == "running":
+                client.unregister_worker_plugin(plugin.name)

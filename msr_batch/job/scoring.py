@@ -7,14 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from msr_batch.detections import boxes
-from msr_batch.grid import Octave, Rect, SliceGrid
+from msr_batch.grid import Lattice, Octave, Rect, SliceGrid
+from msr_batch.imagery.scene import Scene
 from msr_batch.job import maps
 from msr_batch.job.records import Record
 from msr_batch.job.task import Task
-from msr_batch.job.workspace import Workspace
+from msr_batch.job.workspace import Job, Workspace
 from msr_batch.selection.crops import CROP, slice_crops
 from msr_batch.selection.ranking import Ranking, histogram
 from msr_batch.selection.windows import Scorer
+
+_MOST_TILES = 256  # in one batch
 
 
 class Tile(NamedTuple):
@@ -38,72 +41,133 @@ class Scored:
 
     @classmethod
     def of(
-        cls, scorer: Scorer, batches: list[Batch], tasks: Sequence[Task], records: Sequence[Record]
+        cls,
+        scorer: Scorer,
+        batches: list[Batch],
+        tasks: Sequence[Task],
+        finished: Iterator[tuple[int, Record]],
     ) -> "Scored":
-        slices, peaks = (np.concatenate([record[name] for record in records]) for name in ("slices", "peaks"))
-        ranking = Ranking.of(record["histogram"] for record in records)
-        return cls(scorer, batches, [task.key for task in tasks], ranking, slices, peaks)
+        counts, records = np.zeros(2**16, np.int64), {}
+        for index, record in finished:
+            counts[record["codes"]] += record["counts"]
+            records[index] = record["slices"], record["peaks"]
+        slices, peaks = map(
+            np.concatenate, zip(*(records[index] for index in range(len(tasks))), strict=True)
+        )
+        return cls(scorer, batches, [task.key for task in tasks], Ranking.of(counts), slices, peaks)
 
 
-def batches(octaves: Sequence[Octave], tile_size: int) -> Iterator[list[Tile]]:
-    """The job's tiles, with small ones put together so that each batch is worth a task."""
-    batch: list[Tile] = []
+def tiles_of(job: Job, reach: int) -> Iterator[Tile]:
+    """Those whose slices, which `reach` past them, may touch the area of interest."""
+    for number, octave in enumerate(job.octaves):
+        for rect in octave.bounds().split(job.tile_size, job.tile_size):
+            if (
+                job.scenes[octave.scene]
+                .wanted(Rect(*rect[:2], rect.x1 + reach, rect.y1 + reach), octave.scale)
+                .area
+            ):
+                yield Tile(number, rect)
+
+
+def batches(tiles: Iterator[Tile] | Sequence[Tile], tile_size: int) -> Iterator[Batch]:
+    """With small tiles put together, so that each batch is worth a task."""
+    batch: Batch = []
     pixels = 0
-    for number, octave in enumerate(octaves):
-        for rect in octave.bounds().split(tile_size, tile_size):
-            if batch and pixels + rect.area > tile_size**2:
-                yield batch
-                batch, pixels = [], 0
-            batch.append(Tile(number, rect))
-            pixels += rect.area
-    yield batch
+    for tile in tiles:
+        if batch and (pixels + tile.rect.area > tile_size**2 or len(batch) == _MOST_TILES):
+            yield batch
+            batch, pixels = [], 0
+        batch.append(tile)
+        pixels += tile.rect.area
+    if batch:
+        yield batch
 
 
-def owned_cells(tile: Rect, octave: Octave, grid: SliceGrid, stride: int) -> Rect:
+def owned_cells(tile: Rect, octave: Octave, grid: SliceGrid, lattice: Lattice) -> Rect:
     """The cells that a tile selects from: the cores of its slices, so that no slice has two owners."""
     slices = grid.owned_by(tile, octave.extent_xy)
     if not slices.area:
         return Rect(0, 0, 0, 0)
     first, last = grid.cores(np.reshape(slices, (2, 2)) - [[0], [1]], octave.extent_xy)
-    return Rect(*boxes.hull(first, last).tolist()).scale(1 / stride)
+    return lattice.covering(Rect(*boxes.hull(first, last).tolist()))
+
+
+def stored_scores(
+    workspace: Workspace, record: str, tiles: Batch, grid: SliceGrid, lattice: Lattice
+) -> Iterator[tuple[Tile, Rect, np.ndarray]]:
+    """Each tile of a record that owns cells, with those cells and their scores."""
+    scores, start = workspace.records.load(record)["_scores"], 0
+    for tile in tiles:
+        if (cells := owned_cells(tile.rect, workspace.job.octaves[tile.octave], grid, lattice)).area:
+            yield (
+                tile,
+                cells,
+                scores[start : (start := start + cells.area)].reshape(cells.height, cells.width),
+            )
 
 
 def score(
-    workspace: Workspace,
-    tiles: list[Tile],
-    scorer: Scorer,
-    grid: SliceGrid,
-    stores: list[maps.MapStore | None],
+    workspace: Workspace, tiles: Batch, scorer: Scorer, grid: SliceGrid, stores: list[maps.MapStore | None]
 ) -> Record:
-    record: Record = {}
+    lattice, everything = scorer.lattice, [np.empty(0, np.float16)]
     slices, peaks = [np.empty(0, CROP)], [np.empty(0, np.float16)]
-    for index, (tile, store) in enumerate(zip(tiles, stores, strict=True)):
-        image = workspace.octave(tile.octave)
-        stored, owned = (
-            tile.rect.scale(1 / scorer.stride),
-            owned_cells(tile.rect, image.octave, grid, scorer.stride),
-        )
-        cells = Rect(*stored[:2], max(stored.x1, owned.x1), max(stored.y1, owned.y1))
-        scores = scorer.score(image, cells)
-        if store:
-            store.write(workspace, tile.rect, scorer, scores)
-        record[f"_scores_{index}"] = windows = (
-            scores.windows[owned.within(cells).yx] if owned.area else peaks[0]
-        )
-
-        span = grid.owned_by(tile.rect, image.octave.extent_xy)
-        if span.area:
-            places = np.mgrid[span.yx].reshape(2, -1)[::-1].T
-            crops = slice_crops(grid, tile.octave, places, image.octave.extent_xy)
-            corners = crops["core"][:, :2].reshape(span.height, span.width, 2) // scorer.stride - owned[:2]
+    for tile, store in zip(tiles, stores, strict=True):
+        octave = workspace.job.octaves[tile.octave]
+        owned = owned_cells(tile.rect, octave, grid, lattice)
+        windows = _owned_scores(workspace, tile, owned, scorer, store)
+        everything.append(windows.ravel())
+        # A per-window detector's slices are those of full resolution, each through all octaves.
+        if owned.area and (octave.scale == 1 or not lattice.window_xy):
+            span = grid.owned_by(tile.rect, octave.extent_xy)
+            crops = slice_crops(grid, tile.octave, np.mgrid[span.yx].reshape(2, -1)[::-1].T, octave.extent_xy)
+            corners = (
+                crops["core"][:, :2].reshape(span.height, span.width, 2) // lattice.stride_xy - owned[:2]
+            )
             best = np.fmax.reduceat(
                 np.fmax.reduceat(windows, corners[:, 0, 1]), corners[0, :, 0], axis=1
             ).ravel()
             slices.append(crops[~np.isnan(best)])
             peaks.append(best[~np.isnan(best)])
-    everything = np.concatenate([windows.ravel() for windows in record.values()])
-    return record | {
-        "histogram": histogram(everything),
+    scores = np.concatenate(everything)
+    codes = np.flatnonzero(counts := histogram(scores))
+    return {
+        "_scores": scores,
+        "codes": codes,
+        "counts": counts[codes],
         "slices": np.concatenate(slices),
         "peaks": np.concatenate(peaks),
     }
+
+
+def _owned_scores(
+    workspace: Workspace, tile: Tile, owned: Rect, scorer: Scorer, store: maps.MapStore | None
+) -> np.ndarray:
+    """NaN where a cell has no window, or lies outside the area of interest."""
+    lattice, octave = scorer.lattice, workspace.job.octaves[tile.octave]
+    scene, windows = (
+        workspace.job.scenes[octave.scene],
+        np.full((owned.height, owned.width), np.nan, np.float16),
+    )
+    wanted = lattice.covering(scene.wanted(lattice.pixels(owned), octave.scale)) if owned.area else owned
+    wanted = cells = wanted.clip(Rect(*lattice.fitting(octave.extent_xy).tolist()))
+    if store:
+        stored = lattice.covering(tile.rect)
+        cells = Rect(*stored[:2], max(stored.x1, owned.x1), max(stored.y1, owned.y1))
+    if cells.area:
+        scores = scorer.score(workspace.octave(tile.octave), cells)
+        if store:
+            store.write(workspace, tile.rect, scorer, scores)
+        if wanted.area:
+            windows[wanted.within(owned).yx] = scores.windows[wanted.within(cells).yx]
+    if scene.area is not None and owned.area:
+        windows[_outside(scene, octave, lattice, owned)] = np.nan
+    return windows
+
+
+def _outside(scene: Scene, octave: Octave, lattice: Lattice, cells: Rect) -> np.ndarray:
+    from rasterio import Affine
+    from rasterio.features import geometry_mask
+
+    across, down = np.divide(lattice.stride_xy, octave.scale)
+    placed = Affine(across, 0, cells.x0 * across, 0, down, cells.y0 * down)
+    return geometry_mask([scene.area], (cells.height, cells.width), placed, all_touched=True)

@@ -1,8 +1,9 @@
 """The state of a job's search, and the steps that extend it: score, plan, and run crops."""
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,52 +11,90 @@ from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.digest import digest
 from msr_batch.job import maps
-from msr_batch.job.detecting import detect
-from msr_batch.job.planning import look_up, plan
+from msr_batch.job.dispatch import Canvases, Lot, Windows
+from msr_batch.job.planning import Stored, look_up, plan
 from msr_batch.job.pyramids import build_pyramids
+from msr_batch.job.records import Records
 from msr_batch.job.request import Request
 from msr_batch.job.runner import Runner
-from msr_batch.job.scoring import Batch, Scored, batches, score
+from msr_batch.job.scoring import Batch, Scored, batches, score, tiles_of
 from msr_batch.job.task import Task
 from msr_batch.selection.crops import CROP, Cropping, Look
 from msr_batch.selection.findings import Findings
-from msr_batch.selection.packing import pack
 from msr_batch.selection.second_looks import second_looks
 from msr_batch.selection.windows import Scorer
 
 NO_CROPS = np.empty(0, np.intp)
-_MOST_CANVASES = 16
+
+
+class Seen(NamedTuple):
+    """A detection task's record, and the numbers of its crops."""
+
+    record: str
+    first: int
+    stop: int
 
 
 class Search:
     """Crops are numbered as they are run. Callers hold sets of those numbers."""
 
-    def __init__(self, request: Request, runner: Runner) -> None:
+    def __init__(
+        self, request: Request, runner: Runner, skipped: Mapping[int, str] = MappingProxyType({})
+    ) -> None:
         self.request, self.runner, self.job, self.rules = request, runner, request.job, request.rules
-        self.batches = list(batches(self.job.octaves, self.job.tile_size))
-        self.imagery = digest(
-            [(scene.fingerprint, scene.view) for scene in self.job.scenes], self.job.octaves
+        self.skipped, self.records = skipped, Records(self.job.out)
+        job = self.job
+        # Skipped scenes leave their batches afterwards, so that the records of the others still serve.
+        every = batches(tiles_of(job, max(self.rules.grid.size_xy)), job.tile_size)
+        self.batches = [
+            kept
+            for batch in every
+            if (kept := [tile for tile in batch if job.octaves[tile.octave].scene not in skipped])
+        ]
+        self.imagery = digest([scene.identity for scene in job.scenes], job.octaves)
+        self.dispatch: Canvases | Windows = (
+            Windows(request) if self.rules.sliding else Canvases(request, self._slots())
         )
+        self.cost = self.dispatch.cost
         self.crops, self._sightings = np.empty(0, CROP), np.empty(0, SIGHTING)
+        self.seen: list[Seen] = []  # the tasks that saw something
         self._slice_numbers: dict[bytes, int] = {}
         self._last_plan = "", np.empty(0, CROP)
         self.canvases = Counter[str]()  # for each stage
-        self._packed_canvases, self._packed_cost = 0, 0.0
-        self._pyramids = build_pyramids(runner, self.job)
+        self.whole_work = self._packed_cost = 0.0
+        self._pyramids = build_pyramids(runner, job, skipped)
+
+    def _slots(self) -> int:
+        """They shape the tasks but not the canvases. A run that continues keeps them, to find its records."""
+        return self.records.first_choice(f"slots-{self.imagery}", max(self.runner.workers.slots(), 2))
 
     @property
     def detector(self) -> str:
         assert self.job.recipe is not None
-        return self.job.recipe.fingerprint
+        return digest(self.job.recipe.fingerprint, self.request.looking.classes)
+
+    @property
+    def work(self) -> float:
+        return sum(self.canvases.values())
 
     @property
     def fill(self) -> float | None:
         """The share of the packed canvases that crops cover."""
-        return self._packed_cost / self._packed_canvases if self._packed_canvases else None
+        return (
+            self._packed_cost / (self.work - self.whole_work)
+            if self._packed_cost and not self.rules.sliding
+            else None
+        )
 
     def score(self, scorer: Scorer, only: list[Batch] | None = None) -> Scored:
         """Maps are stored when the whole job is scored."""
-        stores = {} if only else self._map_stores(scorer)
+        among = only or self.batches
+        return self.score_each([scorer] * len(among), among, {} if only else self._map_stores(scorer))
+
+    def score_each(
+        self, scorers: Sequence[Scorer], among: list[Batch], stores: Mapping[int, maps.MapStore]
+    ) -> Scored:
+        """Each batch by its own scorer."""
         tasks = [
             Task(
                 score,
@@ -63,33 +102,39 @@ class Search:
                 self.imagery,
                 sum(tile.rect.area for tile in tiles),
             )
-            for tiles in only or self.batches
+            for scorer, tiles in zip(scorers, among, strict=True)
         ]
-        stage = "saliency" if scorer.name == "msr" else "scoring"
-        return Scored.of(scorer, only or self.batches, tasks, self.runner.run(stage, tasks))
+        stage = "scoring" if scorers[0].name == "tuned" else "saliency"
+        return Scored.of(scorers[0], among, tasks, self.runner.stream(stage, tasks))
 
     def _map_stores(self, scorer: Scorer) -> dict[int, maps.MapStore]:
-        numbers: dict[int, list[int]] = {scene: [] for scene in self._pyramids}
-        for number, octave in enumerate(self.job.octaves):
-            if octave.scene in numbers and self.request.stores_maps(octave):
-                numbers[octave.scene].append(number)
+        job, numbers = self.job, dict[int, list[int]]()
+        for number, octave in enumerate(job.octaves if maps.can_store(scorer, job.tile_size) else ()):
+            if octave.scene in self._pyramids and self.request.stores_maps(octave):
+                numbers.setdefault(octave.scene, []).append(number)
         tasks = [
             Task(maps.prepare_maps, (scene, octaves, scorer), None) for scene, octaves in numbers.items()
         ]
         stores = {}
         for (scene, octaves), record in zip(numbers.items(), self.runner.run("pyramid", tasks), strict=True):
-            copy = self.job.copies[scene]
+            copy = job.copies[scene]
             assert copy is not None
+            group = maps.group_of(copy, job.scenes[scene], scorer)
             for number, identity in zip(octaves, record["identities"].tolist(), strict=True):
-                stores[number] = maps.MapStore(
-                    maps.group_of(copy, scorer), self.job.octaves[number].scale, identity
-                )
+                stores[number] = maps.MapStore(group, job.octaves[number].scale, identity)
         return stores
+
+    def stored(self, scored: Scored) -> list[Stored]:
+        lattice = scored.scorer.lattice
+        return [
+            (*each, self.rules.grid, lattice) for each in zip(scored.records, scored.batches, strict=True)
+        ]
 
     def by_batch(self, among: list[Batch], octave: np.ndarray, rects: np.ndarray) -> list[np.ndarray]:
         """For each batch, the indices of the rectangles that its tiles or their slices may touch."""
-        tiles = [(index, *tile.rect, tile.octave) for index, batch in enumerate(among) for tile in batch]
-        table = np.array(tiles)
+        table = np.array(
+            [(index, *tile.rect, tile.octave) for index, batch in enumerate(among) for tile in batch]
+        )
         reach = table[:, 1:5] + np.array([0, 0, *self.rules.grid.size_xy])
         tile, rect = boxes.touching_pairs(reach, rects, table[:, 5], octave)
         starts = np.searchsorted(table[tile, 0], np.arange(1, len(among)))
@@ -97,12 +142,11 @@ class Search:
 
     def plan(self, scored: Scored, threshold: float, cropping: Cropping, earlier: np.ndarray) -> np.ndarray:
         """Crops for the windows that reach the threshold, less those that the `earlier` crops answer for."""
-        settings = self.rules.grid, scored.scorer.stride, threshold, cropping
-        if (key := digest(scored.records, settings, earlier)) != self._last_plan[0]:
+        if (key := digest(scored.records, threshold, cropping, earlier)) != self._last_plan[0]:
             near = self.by_batch(scored.batches, earlier["octave"], earlier["core"])
             tasks = [
-                Task(plan, (record, tiles, *settings, earlier[indices]), self.imagery)
-                for record, tiles, indices in zip(scored.records, scored.batches, near, strict=True)
+                Task(plan, (stored, threshold, cropping, earlier[indices]), None)
+                for stored, indices in zip(self.stored(scored), near, strict=True)
             ]
             self._last_plan = (
                 key,
@@ -115,63 +159,57 @@ class Search:
         centres, best = boxes.centres(box), np.full(len(box), -np.inf)
         near = self.by_batch(scored.batches, octave, np.tile(centres, 2))
         tasks = [
-            Task(
-                look_up,
-                (record, tiles, self.rules.grid, scored.scorer.stride, octave[held], centres[held]),
-                None,
-            )
-            for record, tiles, held in zip(scored.records, scored.batches, near, strict=True)
+            Task(look_up, (stored, octave[held], centres[held]), None)
+            for stored, held in zip(self.stored(scored), near, strict=True)
             if len(held)
         ]
         for held, record in zip(filter(len, near), self.runner.run("planning", tasks), strict=True):
             best[held] = np.fmax(best[held], record["scores"])
         return scored.ranking.share(best)
 
-    def cost(self, crops: np.ndarray) -> float:
-        """About how many canvases these would take."""
-        return float(boxes.area(crops["rect"]).sum() / np.prod(self.rules.grid.size_xy))
+    def run(self, stage: str, crops: np.ndarray, fetch: bool = True) -> np.ndarray:
+        """Detect in the crops, and give their numbers. A slice is never run twice.
 
-    def _numbers_if_run(self, crops: np.ndarray) -> np.ndarray:
-        known = np.full(len(crops), -1)
+        Without `fetch`, the sightings stay in the records.
+        """
+        known, fresh, asked = [], np.ones(len(crops), bool), set[bytes]()
         for index in np.flatnonzero(crops["look"] == Look.SLICE).tolist():
-            known[index] = self._slice_numbers.get(crops[index].tobytes(), -1)
-        return known
-
-    @property
-    def slices_run(self) -> int:
-        return len(self._slice_numbers)
-
-    def run(self, stage: str, crops: np.ndarray) -> np.ndarray:
-        """Detect in the crops, and give their numbers. A slice is never run twice."""
-        known = self._numbers_if_run(crops)
-        new, first = crops[known < 0], len(self.crops)
-        groups: list[np.ndarray] = []
-        records = self.runner.run(stage, self._detection_tasks(stage, new, groups), self.cost(new))
+            name = crops[index].tobytes()
+            known += [self._slice_numbers[name]] if name in self._slice_numbers else []
+            fresh[index] = name not in self._slice_numbers and name not in asked
+            asked.add(name)
+        new, first, started = crops[fresh], len(self.crops), list[tuple[np.ndarray, str]]()
+        records = self.runner.run(
+            stage, self._tasks(stage, self.dispatch.lots(new), started, fetch), self.cost(new)
+        )
         found, number = [self._sightings], first
-        for placed, record in zip(groups, records, strict=True):
-            record["sightings"]["crop"] += number
-            found.append(record["sightings"])
+        for (placed, key), record in zip(started, records, strict=True):
+            if fetch:
+                record["sightings"]["crop"] += number
+                found.append(record["sightings"])
+            self.seen += [Seen(key, number, number + len(placed))] if record["count"] else []
             number += len(placed)
-        self._sightings, self.crops = np.concatenate(found), np.concatenate([self.crops, *groups])
+        self._sightings = np.concatenate(found)
+        self.crops = np.concatenate([self.crops, *(placed for placed, _ in started)])
         for index in (first + np.flatnonzero(self.crops["look"][first:] == Look.SLICE)).tolist():
             self._slice_numbers[self.crops[index].tobytes()] = index
-        return np.concatenate([known[known >= 0], np.arange(first, number)])
+        return np.concatenate([np.array(known, np.intp), np.arange(first, number)])
 
-    def _detection_tasks(self, stage: str, crops: np.ndarray, groups: list[np.ndarray]) -> Iterator[Task]:
-        """Tasks shrink toward the end, so that workers finish together. Their crops go to `groups`."""
-        batch_size, lowest = self.request.settings.batch_size, self.rules.lowest_score
-        depends_on, left = digest(self.imagery, self.detector), self.cost(crops)
-        canvases = pack(crops, self.rules.grid.size_xy)
-        while group := list(
-            islice(canvases, -(-int(np.clip(left / 6, 1, _MOST_CANVASES)) // batch_size) * batch_size)
-        ):
-            placed = np.concatenate(group)[list(CROP.names or ())].astype(CROP)
-            groups.append(placed)
-            left -= self.cost(placed)
-            self.canvases[stage] += len(group)
-            self._packed_canvases += len(group) - int(np.count_nonzero(placed["look"] == Look.SLICE))
-            self._packed_cost += self.cost(placed[placed["look"] != Look.SLICE])
-            yield Task(detect, (group, lowest, batch_size), depends_on, self.cost(placed))
+    def _tasks(
+        self, stage: str, lots: Iterator[Lot], started: list[tuple[np.ndarray, str]], fetch: bool
+    ) -> Iterator[Task]:
+        """The crops and the key of each go to `started`."""
+        depends_on, withheld = digest(self.imagery, self.detector), () if fetch else ("sightings",)
+        for crops, canvases, function, argument in lots:
+            whole = crops["look"] == Look.SLICE
+            self.canvases[stage] += canvases  # type: ignore[assignment]
+            self.whole_work += self.cost(crops[whole])
+            self._packed_cost += self.cost(crops[~whole])
+            task = Task(
+                function, (argument, self.request.looking), depends_on, self.cost(crops), True, withheld
+            )
+            started.append((crops, task.key))
+            yield task
 
     def findings(self, *numbers: np.ndarray) -> Findings:
         chosen = np.unique(np.concatenate(numbers))

@@ -4,36 +4,51 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from msr_batch.detections.sightings import as_detections
 from msr_batch.grid import PHASE
+from msr_batch.job.gathering import gather
+from msr_batch.job.goals import Goals
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import run_pilot
+from msr_batch.job.scoring import Scored
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
 from msr_batch.job.tuning import tune
-from msr_batch.selection.control import Goal, ScanEverything, Verdict, audit_share, first_audit, reach_recall
+from msr_batch.selection.control import ScanEverything, Verdict, audit_share, first_audit, reach_recall
+from msr_batch.selection.coverage import searched_rects
 from msr_batch.selection.crops import HALF_PHASE, Cropping
-from msr_batch.selection.findings import Findings
-from msr_batch.selection.msr_scorer import MsrScorer, RandomScorer
+from msr_batch.selection.findings import compare
 from msr_batch.selection.profile import Fitted
+from msr_batch.selection.saliency_scorer import surveyor
 
 # Below these many slices, a pilot and a fit, or else just the rounds, cost more than they can save.
 _SMALL_TO_FIT, _SMALL = 256, 48
 # A profile no longer fits if this share of the audit's objects rank low: outside the best 3% of the
 # windows, and outside ten times as many windows as there are objects.
-_STRANGERS, _LOW_RANK, _LOW_FACTOR = 0.15, 0.03, 10
+_STRANGERS, _LOW_RANK, _LOW_FACTOR = 0.25, 0.03, 10
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How a run that skipped windows went."""
+
+    cropping: Cropping
+    window_share: float
+    verdict: Verdict | None
+    packing: dict[str, int]
+    audited_scenes: np.ndarray  # of each slice of the audit
+    audit_only: np.ndarray  # the detections that the search had missed
+    trace: list[tuple[float, int]]
 
 
 @dataclass
 class Outcome:
-    findings: Findings
-    slices: int
-    exhaustive: bool = False
-    scorer: str | None = None
-    cropping: Cropping | None = None
-    window_share: float = 1
-    verdict: Verdict | None = None
-    packing: dict[str, int] | None = None
-    fitted: Fitted | None = None
+    detections: np.ndarray
+    searched: np.ndarray  # rectangles
+    slices: Slices
+    scored: Scored
+    selection: Selection | None  # None if every slice was searched
+    fitted: Fitted | None
     notes: list[str] = field(default_factory=list)
 
 
@@ -41,71 +56,82 @@ def search_job(search: Search) -> Outcome:
     return _Strategy(search).run()
 
 
+def usual_cropping(search: Search, margin: int | None) -> Cropping:
+    """Where no pilot has chosen one."""
+    margin = search.rules.context if margin is None else margin
+    return Cropping(margin, margin, HALF_PHASE if margin % PHASE else PHASE)
+
+
 class _Strategy:
     def __init__(self, search: Search) -> None:
         self.search, self.settings = search, search.request.settings
-        target, profile = self.settings.target_recall, search.request.profile
-        self.goal = None if target is None else Goal(target, self.settings.confidence)
+        self.goals, profile = Goals(search), search.request.profile
+        self.goal = self.goals.chain[0] if self.goals.chain else None
         self.rng = np.random.default_rng(self.settings.seed)
-        self.survey = search.score(
-            MsrScorer(self.settings.beta, self.settings.window, self.settings.contrast)
-        )
-        self.slices = Slices(self.survey, search.rules.grid, search.job.octaves)
+        self.survey = search.score(surveyor(self.settings, search.rules.sliding))
+        self.slices = Slices(self.survey, search.rules, search.job.octaves)
         self.ground = JobGround(search, self.slices, self.rng)
-        margin = search.rules.context if self.settings.margin is None else self.settings.margin
-        self.ground.cropping = Cropping(margin, margin, HALF_PHASE if margin % PHASE else PHASE)
-        self.outcome = Outcome(
-            self.ground.findings, len(self.slices), fitted=profile.fitted if profile else None
-        )
-        if self.outcome.fitted and self.outcome.fitted.detector != search.detector:
-            self.outcome.fitted = None
-            self.outcome.notes.append(
-                "the profile's scorer was fitted to another detector, so it was not used"
-            )
+        self.ground.scored, self.ground.cropping = self.survey, usual_cropping(search, self.settings.margin)
+        self.fitted, self.notes = profile.fitted if profile else None, list[str]()
+        if self.fitted and self.fitted.detector != search.detector:
+            self.fitted = None
+            self.notes.append("the profile's scorer was fitted to another detector, so it was not used")
+        if len(self.goals.chain) > 1:
+            earlier = self.goals.chain[-2].recall
+            self.notes.append(f"went on from the run for a recall of {earlier:g}, whose work is counted")
 
     def run(self) -> Outcome:
-        if len(self.slices) and 1 not in (self.settings.recall, self.settings.budget):
+        selection, search = None, self.search
+        if len(self.slices) and self.settings.budget != 1 and not (self.goal and self.goal.recall == 1):
             try:
-                return self._select()
+                selection = self._select()
             except ScanEverything as reason:
-                self.outcome.notes.append(f"scanned everything, because {reason}")
-        self.outcome.findings = self.search.findings(self.search.run("detecting", self.slices.crops))
-        self.outcome.exhaustive = True
-        return self.outcome
-
-    def _select(self) -> Outcome:
-        ground, settings, outcome = self.ground, self.settings, self.outcome
-        self._choose_scorer()
-        if self.goal:
-            outcome.verdict = reach_recall(ground, self.goal)
-            share = outcome.verdict.share
-            outcome.notes += [f"widened the search, because {note}" for note in outcome.verdict.notes]
+                self.notes.append(f"scanned everything, because {reason}")
+        if selection:
+            findings = self.ground.result()
+            found, crops, scored = as_detections(findings.detections), findings.crops, self.ground.scored
         else:
-            share = settings.budget or float(ground.scored.ranking.share(settings.threshold or 0))
+            crops, scored = self.slices.everything, self.survey
+            found = gather(search, search.run("detecting", crops, fetch=False))
+        self.goals.finish()
+        searched = searched_rects(crops, search.job.octaves)
+        return Outcome(found, searched, self.slices, scored, selection, self.fitted, self.notes)
+
+    def _select(self) -> Selection | None:
+        ground, settings, verdict = self.ground, self.settings, None
+        self._choose_scorer()
+        ranking = ground.scored.ranking
+        for goal in self.goals.chain:
+            if goal.recall == 1:
+                return None
+            verdict = reach_recall(ground, goal, verdict)
+        if verdict:
+            share = verdict.share
+            self.notes += [f"widened the search, because {note}" for note in verdict.notes]
+        else:
+            share = settings.budget or float(ranking.share(settings.threshold or 0))
             if settings.no_audit:
                 ground.widen(share)
             else:
-                outcome.verdict = audit_share(ground, share)
-        ranking = ground.scored.ranking
-        outcome.findings, outcome.window_share = (
-            ground.result(),
+                verdict = audit_share(ground, share)
+        both = ground.result()
+        return Selection(
+            ground.cropping,
             float(ranking.share(ranking.threshold(share))),
+            verdict,
+            ground.packing,
+            self.slices.scenes[ground.order[: len(verdict.sample.misses) if verdict else 0]],
+            as_detections(both.detections[~compare(both, ground.findings)[0]]),
+            ground.trace,
         )
-        outcome.scorer, outcome.cropping = ground.scored.scorer.name, ground.cropping
-        outcome.packing = ground.packing if outcome.verdict else None
-        return outcome
 
     def _choose_scorer(self) -> None:
-        ground, settings, fitted = self.ground, self.settings, self.outcome.fitted
-        tuned = settings.scorer == "tuned"
         self._unless_small(_SMALL)
-        if tuned and fitted and settings.margin is None:
-            ground.cropping = fitted.cropping
-        if settings.scorer == "random":
-            ground.scored = self.search.score(RandomScorer(settings.seed, settings.beta))
-        elif not tuned:
-            ground.scored = self.survey
-        elif not (fitted and self._profile_holds(fitted)):
+        if self.settings.scorer != "tuned":
+            return
+        if self.fitted and self.settings.margin is None:
+            self.ground.cropping = self.fitted.cropping
+        if not (self.fitted and self._profile_holds(self.fitted)):
             self._unless_small(_SMALL_TO_FIT)
             self._fit()
 
@@ -114,7 +140,7 @@ class _Strategy:
             raise ScanEverything("the job is too small for selection to pay")
 
     def _profile_holds(self, fitted: Fitted) -> bool:
-        self.ground.scored = self.search.score(fitted.scorer)
+        self.ground.scored = self.search.score(fitted.scorer(self.search.rules.sliding))
         if not self.goal:
             return True
         audit, size = first_audit(self.ground, self.goal)
@@ -122,10 +148,10 @@ class _Strategy:
         low = audit.ranks > max(_LOW_RANK, _LOW_FACTOR * occupied)
         if low.sum() <= _STRANGERS * len(low) or len(set(audit.slices[low].tolist())) < 3:
             return True
-        self.outcome.notes.append(
+        self.notes.append(
             f"the profile's scorer ranked {low.sum()} of {len(low)} audited objects low, so it was not used"
         )
-        self.outcome.fitted = None
+        self.fitted = None
         self.ground.spend_audit(size)
         return False
 
@@ -133,17 +159,17 @@ class _Strategy:
         ground, goal = self.ground, self.goal
         run_pilot(ground, goal, self.rng)
         if not len(ground.findings.detections):
-            self.outcome.notes.append("the pilot found nothing to fit a scorer to, so MSR chose the windows")
+            self.notes.append("the pilot found nothing to fit a scorer to, so MSR chose the windows")
             ground.scored = self.survey
             return
+        ground.trace.append((self.search.work, len(ground.findings.detections)))
         scorer, notes = tune(ground, self.rng, goal.audit_size(ground.population, np.inf) if goal else 0)
-        self.outcome.notes += notes
-        inputs, detector = scorer.inputs, self.search.detector
-        self.outcome.fitted = Fitted(
-            beta=inputs.beta,
+        self.notes += notes
+        self.fitted = Fitted(
+            beta=scorer.inputs.beta,
             contrast=self.settings.contrast,
             cropping=ground.cropping,
-            detector=detector,
+            detector=self.search.detector,
             weights=scorer.weights,
         )
         ground.scored = self.search.score(scorer)

@@ -1,37 +1,43 @@
-"""Gather what `report.json` says about a finished job."""
+"""Gather what `report.json` and the profile say about a finished job."""
 
 import dataclasses
+import shlex
 import time
 from typing import Any
 
 import numpy as np
 
 import msr_batch
+from msr_batch.detections import boxes
 from msr_batch.errors import without_secrets
+from msr_batch.job.request import Request
 from msr_batch.job.search import Search
-from msr_batch.job.strategy import Outcome
-from msr_batch.selection.control import Verdict
-from msr_batch.selection.recall import EXACT, LOWER_TAIL
+from msr_batch.job.strategy import Outcome, Selection
+from msr_batch.options import flag
+from msr_batch.report.result import FORMAT_VERSION
+from msr_batch.selection.profile import Profile
+from msr_batch.selection.recall import EXACT, LOWER_TAIL, stands_out
 
-FORMAT_VERSION = 1
 _UNKNOWN = dict.fromkeys(("estimate", "lower", "upper"))
+_SOURCES_NAMED = 200  # in the command
 
 
 def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
-    request, found = search.request, outcome.findings.detections
-    verdict = outcome.verdict
+    request, found, selection = search.request, outcome.detections, outcome.selection
     labels, counts = np.unique(found["label"], return_counts=True)
-    per_scene = np.bincount(found["scene"], minlength=len(request.job.scenes)).tolist()
-    assert request.job.recipe is not None
+    everything = search.cost(outcome.slices.everything) or 1
+    recall = _recall(outcome, len(found), None)
+    total = len(found) / recall["estimate"] if recall["estimate"] and len(found) else None
+    scenes = _scenes(search, outcome)
     return {
         "version": FORMAT_VERSION,
         "msr_batch": msr_batch.__version__,
         "detections": len(found),
-        "seconds": time.perf_counter() - request.started,
-        "detector_share": sum(search.canvases.values()) / outcome.slices if outcome.slices else 0.0,
-        "recall": _recall(outcome, len(found), None) | {"target": request.settings.target_recall},
-        "exhaustive": outcome.exhaustive,
-        "notes": outcome.notes + _cheap_detector(search, outcome),
+        "seconds": time.time() - request.started,
+        "detector_share": round(search.work / everything, 9),
+        "recall": recall | {"target": request.settings.target_recall},
+        "exhaustive": not selection,
+        "notes": outcome.notes + _cheap_detector(search, outcome, everything) + _scene_notes(scenes),
         "classes": [
             {
                 "label": request.labels.get(label, str(label)),
@@ -40,48 +46,132 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
             }
             for label, count in zip(labels.tolist(), counts.tolist(), strict=True)
         ],
-        "audit": _audit(verdict) | {"packing": outcome.packing} if verdict else None,
-        "scorer": outcome.scorer,
-        "cropping": outcome.cropping and outcome.cropping._asdict(),
-        "window_share": outcome.window_share,
-        "slices": outcome.slices,
-        "canvases": dict(search.canvases),
+        "labels": {str(number): name for number, name in request.labels.items()},
+        "audit": selection and _audit(selection),
+        "curve": [[work / everything, min(count / total, 1)] for work, count in selection.trace]
+        if selection and total
+        else [],
+        "scorer": selection and outcome.scored.scorer.name,
+        "cropping": selection.cropping._asdict() if selection and not search.rules.sliding else None,
+        "window_share": selection.window_share if selection else 1,
+        "slices": len(outcome.slices),
+        "canvases": {stage: round(count) for stage, count in search.canvases.items()},
         "canvas_fill": search.fill,
         "stage_seconds": dict(search.runner.seconds),
-        "settings": request.settings.model_dump(
-            exclude={"sources", "detector", "out", "profile", "scheduler"}
+        "command": _command(request),
+        "settings": _plain(request, request.settings.model_dump(exclude={"sources", "out", "scheduler"}))
+        | {
+            "min_score": request.rules.min_score,
+            "profile": _plain(request, request.typed.given()).get("profile"),
+        },
+        "scenes": scenes,
+    }
+
+
+def profile_of(request: Request, outcome: Outcome) -> Profile:
+    settings = request.chosen.reusable()
+    if settings.get("stretch") == "shared":  # so that later scenes get the very same
+        settings["stretch"] = next(
+            filter(None, (scene.view.stretch for scene in request.job.scenes)), "shared"
         )
-        | {"detector": without_secrets(request.job.recipe.name), "min_score": request.rules.min_score}
-        | {"profile": request.settings.profile and without_secrets(request.settings.profile)},
-        "scenes": [
+    return Profile(settings=settings, fitted=outcome.fitted)
+
+
+def _plain(request: Request, values: dict[str, Any]) -> dict[str, Any]:
+    """As JSON holds them, with no secrets."""
+    assert request.job.recipe is not None
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return list(map(plain, value))
+        return without_secrets(value) if isinstance(value, str) else value
+
+    detector = request.typed.detector if isinstance(request.typed.detector, str) else request.job.recipe.name
+    return {name: plain(value) for name, value in (values | {"detector": detector}).items()}
+
+
+def _command(request: Request) -> str:
+    given = _plain(request, request.typed.given())
+    sources, words = given.pop("sources"), []
+    for name, value in given.items():
+        if value is not False and name != "quiet":
+            text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+            words += [flag(name)] if value is True else [flag(name), text]
+    return shlex.join(
+        ["msr-batch", "run", *(sources if len(sources) <= _SOURCES_NAMED else ["SOURCE..."]), *words]
+    )
+
+
+def _scenes(search: Search, outcome: Outcome) -> list[dict[str, Any]]:
+    job, selection, count = search.job, outcome.selection, len(search.job.scenes)
+    detections = np.bincount(outcome.detections["scene"], minlength=count).tolist()
+    searched = np.bincount(outcome.searched["scene"], boxes.area(outcome.searched["box"]), count).tolist()
+    has_slices = np.bincount(outcome.slices.scenes, minlength=count) > 0
+    missed, flagged = np.zeros(count, int), np.zeros(count, bool)
+    if selection and selection.verdict:
+        misses = selection.verdict.sample.misses
+        missed = np.bincount(selection.audited_scenes, misses, count).astype(int)
+        flagged = stands_out(selection.audited_scenes, misses > 0, count)
+    entries = []
+    for number, (scene, copy) in enumerate(zip(job.scenes, job.copies, strict=True)):
+        outside = scene.area is not None and not scene.area.area
+        status = "searched" if has_slices[number] else "outside the area" if outside else "nothing to search"
+        georeference = scene.header.georeference
+        entries.append(
             {
                 "source": scene.name,
+                "status": "unreadable" if number in search.skipped else status,
+                "error": search.skipped.get(number),
+                "detections": detections[number],
+                "share_searched": round(searched[number] / scene.bounds.area, 6),
+                "audit_missed": int(missed[number]),
+                "flagged": bool(flagged[number]),
+                "files": [without_secrets(part) for part in scene.source.parts],
                 "width": scene.header.width,
                 "height": scene.header.height,
                 "bands": [band + 1 for band in scene.view.bands],
                 "stretch": scene.view.stretch and list(scene.view.stretch),
-                "georeferenced": scene.header.georeference is not None,
+                "zoom": list(scene.zoom_xy),
+                "georeferenced": georeference is not None,
+                "rpc_height": georeference and georeference.height,
                 "store": copy and copy.path,
-                "detections": count,
             }
-            for scene, copy, count in zip(request.job.scenes, request.job.copies, per_scene, strict=True)
-        ],
+        )
+    unopened = search.request.unopened.items()
+    return entries + [
+        {"source": name, "status": "unreadable", "error": why, "detections": 0} for name, why in unopened
+    ]
+
+
+def _scene_notes(scenes: list[dict[str, Any]]) -> list[str]:
+    kinds = {
+        "could not be read and {} not searched": [each for each in scenes if each["status"] == "unreadable"],
+        "had more of the audit's misses than the rest": [each for each in scenes if each.get("flagged")],
     }
+    return [
+        f"{chosen[0]['source']}{f' and {len(chosen) - 1} more' * (len(chosen) > 1)} "
+        f"{words.format('were' if len(chosen) > 1 else 'was')}; see scenes.csv"
+        for words, chosen in kinds.items()
+        if chosen
+    ]
 
 
 def _recall(outcome: Outcome, found: int, label: int | None) -> dict[str, Any]:
-    if outcome.exhaustive:
+    if not outcome.selection:
         return dataclasses.asdict(EXACT)
-    if not (verdict := outcome.verdict):
+    if not (verdict := outcome.selection.verdict):
         return dict(_UNKNOWN)
     sample = dataclasses.replace(
         verdict.sample, misses=verdict.audit.misses(len(verdict.sample.misses), label)
     )
-    expected = verdict.forecast_missing * found / max(len(outcome.findings.detections), 1)
-    return dataclasses.asdict(sample.recall(found, expected))
+    return dataclasses.asdict(
+        sample.recall(found, verdict.forecast_missing * found / max(len(outcome.detections), 1))
+    )
 
 
-def _audit(verdict: Verdict) -> dict[str, Any]:
+def _audit(selection: Selection) -> dict[str, Any] | None:
+    if not (verdict := selection.verdict):
+        return None
     sample = verdict.sample
     return {
         "slices": len(sample.misses),
@@ -90,15 +180,16 @@ def _audit(verdict: Verdict) -> dict[str, Any]:
         "missed": int(sample.misses.sum()),
         "most_still_missing": round(sample.most_missing(LOWER_TAIL)),
         "would_notice_places": sample.places_caught(),
+        "packing": selection.packing,
     }
 
 
-def _cheap_detector(search: Search, outcome: Outcome) -> list[str]:
+def _cheap_detector(search: Search, outcome: Outcome, everything: float) -> list[str]:
     """Clocks serve this remark only, and decide nothing."""
-    work, canvases = search.runner.work, sum(search.canvases.values())
-    if outcome.exhaustive or not canvases:
+    if not outcome.selection or not search.work:
         return []
-    saved = sum(work[stage] for stage in search.canvases) / canvases * (outcome.slices - canvases)
+    work = search.runner.work
+    saved = sum(work[stage] for stage in search.canvases) / search.work * (everything - search.work)
     spent = work["fitting"] + work["scoring"] + work["planning"]
     if spent <= saved:
         return []

@@ -20,13 +20,14 @@ class Task:
     arguments: tuple[Any, ...]
     depends_on: str | None  # a digest of what else the result depends on; None to leave no record
     size: float = 1  # for the progress bar
+    detects: bool = False  # so that it may be kept to some workers
+    withheld: tuple[str, ...] = ()  # arrays that stay in the record, as those do whose name starts with _
 
     @cached_property
     def key(self) -> str:
         return f"{self.function.__name__}/{digest(__version__, self.depends_on, self.arguments)}"
 
     def run(self, workspace: Workspace) -> Record:
-        """Arrays whose name starts with an underscore stay in the record, for later tasks to read."""
         record = workspace.records.find(self.key) if self.depends_on else None
         if record is None:
             started = time.perf_counter()
@@ -34,4 +35,4 @@ class Task:
             record["seconds"] = np.array(time.perf_counter() - started)
             if self.depends_on:
                 workspace.records.save(self.key, record)
-        return {name: array for name, array in record.items() if not name.startswith("_")}
+        return {name: array for name, array in record.items() if name[0] != "_" and name not in self.withheld}

@@ -6,9 +6,11 @@ from math import ceil
 
 import numpy as np
 
+from msr_batch.grid import neighbourhoods
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import object_sizes, try_croppings
 from msr_batch.job.records import Record
+from msr_batch.job.search import Search
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Workspace
 from msr_batch.selection.tuned import training
@@ -29,17 +31,20 @@ def tune(ground: JobGround, rng: np.random.Generator, audit: int) -> tuple[Tuned
     inputs = Inputs(beta_for(object_sizes(ground.findings)), settings.contrast)
     fitting = _start_fit(ground, inputs, None, _FIRST_STEPS)
     ground.settle()
-    if settings.margin is None:
-        ground.cropping, notes = try_croppings(ground, TunedScorer(inputs, b"").stride, rng)
+    if settings.margin is None and not ground.search.rules.sliding:
+        ground.cropping, notes = try_croppings(ground, TunedScorer(inputs, b"").lattice.stride_xy[0], rng)
     ground.draw(min(audit, 8))
     first = fitting()
     _mine(ground, dataclasses.replace(first, draft=True))
 
-    objects, slices = len(ground.findings.detections), len(ground.slices)
-    steps = _FEWEST_STEPS + _STEPS_PER_OBJECT * objects + _STEPS_PER_SLICE * slices
-    fitting = _start_fit(ground, inputs, first.weights, min(round(steps), _MOST_STEPS))
+    steps = steps_for(len(ground.findings.detections), len(ground.slices))
+    fitting = _start_fit(ground, inputs, first.weights, steps)
     ground.draw(audit)
     return fitting(), notes
+
+
+def steps_for(objects: int, slices: int) -> int:
+    return min(round(_FEWEST_STEPS + _STEPS_PER_OBJECT * objects + _STEPS_PER_SLICE * slices), _MOST_STEPS)
 
 
 def _mine(ground: JobGround, scorer: TunedScorer) -> None:
@@ -54,6 +59,7 @@ def _mine(ground: JobGround, scorer: TunedScorer) -> None:
     # The share of windows that hold an object, if the pilot is anything to go by.
     windows = ground.windows * len(search.batches) / len(ground.scored.batches)
     share = len(pilot.detections) / (1 - ground.population / len(ground.slices)) / windows
+    share = _MINED_SHARE if search.rules.sliding else share  # there, an object has many windows
     for _ in range(3):
         crops = ground.plan(share, sure=0.7 * share)
         if (excess := search.cost(crops) / max(canvases, 1)) < 1.1:
@@ -66,22 +72,34 @@ def _mine(ground: JobGround, scorer: TunedScorer) -> None:
 def _start_fit(
     ground: JobGround, inputs: Inputs, start: bytes | None, steps: int
 ) -> Callable[[], TunedScorer]:
-    search, findings = ground.search, ground.findings
-    seen, seed, min_score = findings.candidates, search.request.settings.seed, search.rules.min_score
+    findings = ground.findings
+    seen, min_score = findings.candidates, ground.search.rules.min_score
     targets = np.where(seen["score"] < min_score, seen["score"] / (min_score or 1), 1)
+    seed = ground.search.request.settings.seed
     examples = Examples.choose(
         findings.crops_in_bounds, *findings.in_octave(seen), targets, inputs.beta, seed
     )
-    wait = search.runner.start("fitting", Task(fit, (examples, inputs, start, steps, seed), search.imagery))
-    return lambda: TunedScorer(inputs, wait()["weights"].tobytes())
+    return start_fit(ground.search, examples, inputs, start, steps)
+
+
+def start_fit(
+    search: Search, examples: Examples, inputs: Inputs, start: bytes | None, steps: int
+) -> Callable[[], TunedScorer]:
+    arguments = examples, inputs, start, steps, search.request.settings.seed, bool(search.rules.sliding)
+    wait = search.runner.start("fitting", Task(fit, arguments, search.imagery))
+    return lambda: TunedScorer(inputs, wait()["weights"].tobytes(), search.rules.sliding)
 
 
 def fit(
-    workspace: Workspace, examples: Examples, inputs: Inputs, start: bytes | None, steps: int, seed: int
+    workspace: Workspace,
+    examples: Examples,
+    inputs: Inputs,
+    start: bytes | None,
+    steps: int,
+    seed: int,
+    upright: bool,
 ) -> Record:
     chips, pixels = examples.chips, examples.blank_pixels()
-    places = np.column_stack([chips["octave"], chips["corner"][:, ::-1] // _NEIGHBOURHOOD])
-    neighbourhoods, which = np.unique(places, axis=0, return_inverse=True)
-    for index, octave in enumerate(neighbourhoods[:, 0].tolist()):
-        pixels[which == index] = cut_chips(workspace.octave(octave), inputs, chips["corner"][which == index])
-    return {"weights": np.frombuffer(training.fit(examples, pixels, start, steps, seed), np.uint8)}
+    for octave, members in neighbourhoods(chips["octave"], chips["corner"], _NEIGHBOURHOOD):
+        pixels[members] = cut_chips(workspace.octave(octave), inputs, chips["corner"][members])
+    return {"weights": np.frombuffer(training.fit(examples, pixels, start, steps, seed, upright), np.uint8)}

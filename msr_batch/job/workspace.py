@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Literal
 
 from msr_batch import storage
 from msr_batch.detectors.protocol import Detector, Recipe
-from msr_batch.grid import Octave
+from msr_batch.grid import Octaves
 from msr_batch.imagery.reader import OctaveReader, Reader
+from msr_batch.imagery.remote import BlockCache
 from msr_batch.imagery.scene import Scene
 from msr_batch.job.records import Records
 
@@ -45,13 +46,14 @@ class Job:
     tile_size: int
     scenes: tuple[Scene, ...]
     copies: tuple[Copy | None, ...]
-    octaves: tuple[Octave, ...] = ()
+    octaves: Octaves
     recipe: Recipe | None = None
+    resource: str | None = None  # that a worker needs to run the detector
 
 
 class Workspace:
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, job: Job, cache: BlockCache | None = None) -> None:
+        self.job, self._cache = job, cache
         self.records = Records(job.out)
         self._readers: dict[int, OrderedDict[tuple[int, tuple[int, ...]], Reader]] = {}
         self.pyramid = lru_cache(_OPEN_SCENES)(self._open_pyramid)
@@ -79,7 +81,9 @@ class Workspace:
         readers = self._readers.setdefault(threading.get_ident(), OrderedDict())
         key = scene, copied
         if key not in readers:
-            readers[key] = Reader(self.job.scenes[scene], self.pyramid(scene) if copied else None, copied)
+            readers[key] = Reader.open(
+                self.job.scenes[scene], self.pyramid(scene) if copied else None, copied, self._cache
+            )
             if len(readers) > _OPEN_SCENES:
                 readers.popitem(last=False)[1].close()
         readers.move_to_end(key)

@@ -1,36 +1,89 @@
 """What `run` returns."""
 
+import base64
 import io
 import json
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any, Self
 
 from msr_batch import storage
-from msr_batch.errors import without_secrets
+from msr_batch.errors import OutputError, explained, without_secrets
 from msr_batch.report.words import headline
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from geopandas import GeoDataFrame
+    from matplotlib.axes import Axes
+
+FORMAT_VERSION = 1  # of report.json
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    out: str
+    out: str  # as the user gave it
     report: dict[str, Any]  # as in report.json
-    _location: str = field(init=False)
+    location: str
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_location", storage.absolute(self.out))
+    @classmethod
+    def open(cls, out: Any) -> Self:
+        location = storage.absolute(out)
+        with explained(OutputError, f"{out} holds no finished run: report.json"):
+            report = json.loads(storage.read_bytes(f"{location}/report.json"))
+            if report["version"] > FORMAT_VERSION:
+                raise OutputError(f"a newer msr-batch wrote {out}; upgrade to read it")
+        return cls(str(out), report, location)
 
     @property
     def detections(self) -> "pa.Table":
         import pyarrow.parquet as pq
 
-        return pq.read_table(io.BytesIO(storage.read_bytes(f"{self._location}/detections.parquet")))
+        return pq.read_table(self._file("detections.parquet"))
+
+    def to_geodataframe(self) -> "GeoDataFrame":
+        return self._layer("detections.parquet")
+
+    def searched(self) -> "GeoDataFrame":
+        """The area that the detector looked at, as rectangles."""
+        return self._layer("searched.parquet")
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The detections over the searched area, in the layer's coordinates."""
+        from matplotlib import pyplot
+
+        ax = ax or pyplot.subplots(figsize=(9, 7))[1]
+        searched, found = (
+            layer[layer.geometry.notna()] for layer in (self.searched(), self.to_geodataframe())
+        )
+        if len(searched):
+            searched.plot(ax=ax, color="#c9dcea")
+        if len(found):
+            found.plot(ax=ax, facecolor="none", edgecolor="#d1265b", linewidth=1.5)
+        if not any(scene.get("georeferenced") for scene in self.report["scenes"]):
+            ax.yaxis.set_inverted(True)
+        ax.set_title(headline(self.report)[0], parse_math=False)
+        return ax
 
     def to_json(self) -> str:
         return json.dumps(self.report, indent=2, allow_nan=False)
 
+    def _layer(self, name: str) -> "GeoDataFrame":
+        import geopandas
+
+        return geopandas.read_parquet(self._file(name))
+
+    def _file(self, name: str) -> io.BytesIO:
+        return io.BytesIO(storage.read_bytes(f"{self.location}/{name}"))
+
     def __repr__(self) -> str:
         files = f"Wrote detections.parquet and report.html to {without_secrets(self.out)}"
         return "\n".join([*headline(self.report), files])
+
+    def _repr_html_(self) -> str:
+        picture = base64.b64encode(self._file("overview.jpg").getvalue()).decode()
+        lines = "<br>".join(map(escape, repr(self).splitlines()))
+        # The classes keep a notebook from reading dollar signs in a name as mathematics.
+        return (
+            f'<p class="tex2jax_ignore mathjax_ignore">{lines}</p>'
+            f'<img alt="The detections; skipped areas are dark" src="data:image/jpeg;base64,{picture}">'
+        )

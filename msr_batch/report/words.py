@@ -11,9 +11,10 @@ def headline(report: dict[str, Any]) -> list[str]:
     named = [f"{entry['detections']:,} {entry['label']}" for entry in classes[:_CLASSES_NAMED]]
     kinds = f" ({', '.join(named + ['...'] * (len(classes) > _CLASSES_NAMED))})" if len(classes) > 1 else ""
     found = f"{counted(report['detections'], 'object')}{kinds} in {counted(len(report['scenes']), 'scene')}"
-    lines = [f"Found {found} in {report['seconds']:.1f} s."]
+    lines = [f"Found {found} in {duration(report['seconds'])}."]
+    notes = [f"Note: {note}." for note in report["notes"]]
     if not report["slices"]:
-        return [*lines, "The imagery holds only nodata."]
+        return [*lines, "There was nothing to search: only nodata, or scenes smaller than a window.", *notes]
     work = f"The detector did {report['detector_share']:.0%} of an exhaustive run's work."
     if report["exhaustive"]:
         lines.append("Every slice was searched." + f" {work}" * (report["detector_share"] > 1.005))
@@ -21,7 +22,7 @@ def headline(report: dict[str, Any]) -> list[str]:
         lines += [work, f"Recall: {recall_in_words(report['recall'])}."]
     else:
         lines += [work, "Recall: unknown, as there was no audit."]
-    return lines + [f"Note: {note}." for note in report["notes"]]
+    return lines + notes
 
 
 def recall_in_words(recall: dict[str, Any]) -> str:
@@ -35,3 +36,10 @@ def recall_in_words(recall: dict[str, Any]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 3 * length:
+            return f"{seconds / length:,.1f} {unit}"
+    return f"{seconds:.1f} s"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from msr_batch.detections import boxes
+from msr_batch.detections import boxes, shapes
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.grid import Octave, Rect
 from msr_batch.imagery.raster import Patch
@@ -37,7 +37,8 @@ def map_back(
     """The sightings of one crop, among all the rows for its canvas."""
     bounds = np.array(octave.bounds())
     visible = boxes.intersection(crop["rect"], bounds)
-    whole = rows[:, :4] + np.tile(crop["rect"][:2] - crop["at"], 2)
+    shift = crop["rect"][:2] - crop["at"]
+    whole = shapes.envelopes(rows) + np.tile(shift, 2)
     box = boxes.intersection(whole, visible)
     # A box that has run together with one in the next crop has its centre anywhere.
     ours = boxes.holds(crop["rect"], boxes.centres(whole)) | (
@@ -51,6 +52,8 @@ def map_back(
     sightings = np.empty(np.count_nonzero(ours), SIGHTING)
     sightings["scene"], sightings["crop"] = octave.scene, number
     sightings["box"] = np.minimum(box[ours] / octave.scale, np.tile(octave.scene_bounds[2:], 2))
+    sightings["turned"] = shapes.turned_of(rows[ours], box[ours, :2] - shift)
+    sightings["turned"][:, :4] /= octave.scale
     sightings["seen"] = np.where(visible == bounds, np.inf * boxes.OUTWARD, visible / octave.scale)
     sightings["score"], sightings["label"] = rows[ours, 4], rows[ours, 5]
     sightings["owned"] = boxes.holds(

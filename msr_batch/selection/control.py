@@ -18,6 +18,7 @@ _TOLERATED = 0.045
 _CAUTION = 0.25  # standard deviations by which the forecast must meet the target
 _WIDE = 0.4  # of the windows; a search that needs more takes them all
 _GROWTH = np.array([1.3, 1.5, 1.75, 2.0])
+_SPARED = 0.4  # of the allowance, which a widening after an audit aims to leave
 _DEEP = 0.25  # of the windows; a miss that ranks below these is no ordinary tail of the scorer
 TOO_FEW = "there are too few objects for an audit to vouch for a selection"
 _NO_GAIN = "the windows that the recall needs would cost about as much"
@@ -60,7 +61,7 @@ class Ground(Protocol):
         """Search the best `share` of all windows. Most of the best `sure` of them will hold an object."""
 
     @property
-    def slices_left(self) -> int:
+    def slices_left(self) -> float:
         """Those that have not been run whole."""
 
     def cost(self, share: float) -> float:
@@ -80,6 +81,7 @@ class Verdict:
     sample: Sample
     forecast_missing: float = 0
     notes: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -119,15 +121,12 @@ def first_audit(ground: Ground, goal: Goal) -> tuple[Audit, int]:
         size *= 2
 
 
-def reach_recall(ground: Ground, goal: Goal) -> Verdict:
+def reach_recall(ground: Ground, goal: Goal, earlier: Verdict | None = None) -> Verdict:
+    """Goes on from an `earlier` verdict for a lower goal, with a fresh audit."""
+    if earlier:
+        ground.spend_audit(len(earlier.sample.misses))
     audit, size = first_audit(ground, goal)
-    least = _least_share(audit, goal)
-    objects = max(len(audit.ranks) * ground.population / size, ground.counts().sum(), 1)
-    # Up to here the pilot may have found everything already, and a step that finds nothing would mislead.
-    occupied = min(objects / ground.windows, _WIDE)
-    _must_pay(ground, min(max(least, occupied) * _GROWTH[0], 1))
-    # Few steps, since the crops of one cannot share margins with those of another.
-    steps = [_step(ground, 0, max(least / 2.5, occupied), sure=occupied)]
+    steps = list(earlier.steps) if earlier else [_first_step(ground, goal, audit, size)]
     forecast = _follow_yield(ground, goal, steps)
     share, notes, doubled, look = forecast.share, [], 0, 0
     if share > _WIDE:
@@ -144,15 +143,19 @@ def reach_recall(ground: Ground, goal: Goal) -> Verdict:
         too_many = sample.still_missing > goal.allowance(found)
         clearly = too_many and (doubled >= 2 or sample.fewest_missing(0.2) > goal.allowance(found))
         if most <= goal.tolerated * (found + most) and not (too_many if worst > _DEEP else clearly):
-            return Verdict(share, audit, sample, forecast.missing(share), tuple(notes))
+            return Verdict(share, audit, sample, forecast.missing(share), tuple(notes), tuple(steps))
         # What ranks below a sample's worst is bounded as if it held no miss, so this needs no fresh audit.
         if share < worst < _DEEP and ground.cost(worst) < 2 * size:
-            ground.widen(share := worst)
+            steps.append(_step(ground, share, share := worst))
             continue
         look += 1
         if clearly:
             notes.append(_complaint(audit, size))
-            share = _widen_for(ground, audit, share, notes[-1])
+            wider = _past_worst(
+                audit, share, 0 if goal.confidence else int(_SPARED * goal.allowance(found) / sample.weight)
+            )
+            _must_pay(ground, wider, notes[-1])
+            steps += [_step(ground, share, share := wider)] if wider > share else []
             ground.spend_audit(size)
             size = doubled = 0
         else:
@@ -172,6 +175,16 @@ def audit_share(ground: Ground, share: float) -> Verdict:
     return Verdict(share, audit, Sample(population, audit.misses(size), last.cluster))
 
 
+def _first_step(ground: Ground, goal: Goal, audit: Audit, size: int) -> Step:
+    least = _least_share(audit, goal)
+    objects = max(len(audit.ranks) * ground.population / size, ground.counts().sum(), 1)
+    # Up to here the pilot may have found everything already, and a step that finds nothing would mislead.
+    occupied = min(objects / ground.windows, _WIDE)
+    _must_pay(ground, min(max(least, occupied) * _GROWTH[0], 1))
+    # Few steps, since the crops of one cannot share margins with those of another.
+    return _step(ground, 0, max(least / 2.5, occupied), sure=occupied)
+
+
 def _step(ground: Ground, start: float, stop: float, sure: float = 0) -> Step:
     before = ground.counts()
     ground.widen(stop, sure)
@@ -180,21 +193,22 @@ def _step(ground: Ground, start: float, stop: float, sure: float = 0) -> Step:
 
 
 def _follow_yield(ground: Ground, goal: Goal, steps: list[Step]) -> Forecast:
-    growth = 2.0
     while True:
+        share, growth = steps[-1].stop, _GROWTH[-1]
+        if len(steps) > 1:
+            forecast = Forecast(steps)
+            # A bound can only close on the target if well under the allowance is missing.
+            allowance = goal.allowance(ground.counts().sum()) / (4 if goal.confidence else 1)
+            if share == 1 or (len(steps) > 2 and forecast.missing(share, _CAUTION) <= allowance):
+                return forecast
+            # The curve tends to steepen, so aim a little short, and look again.
+            growth = next(
+                (by for by in _GROWTH if forecast.missing(min(share * by, 1)) <= 1.3 * allowance), growth
+            )
         # Crops of a wide search cover most of the scene already, and its forecast has proved wrong.
-        share = steps[-1].stop * growth
-        share = 1 if share > _WIDE else share
-        _must_pay(ground, share)
-        steps.append(_step(ground, steps[-1].stop, share))
-        forecast = Forecast(steps)
-        # A bound can only close on the target if well under the allowance is missing.
-        allowance = goal.allowance(ground.counts().sum()) / (4 if goal.confidence else 1)
-        if share == 1 or (len(steps) > 2 and forecast.missing(share, _CAUTION) <= allowance):
-            return forecast
-        # The curve tends to steepen, so aim a little short, and look again.
-        enough = (growth for growth in _GROWTH if forecast.missing(min(share * growth, 1)) <= 1.3 * allowance)
-        growth = next(enough, _GROWTH[-1])
+        wider = 1 if share * growth > _WIDE else share * growth
+        _must_pay(ground, wider)
+        steps.append(_step(ground, share, wider))
 
 
 def _least_share(audit: Audit, goal: Goal) -> float:
@@ -218,10 +232,7 @@ def _complaint(audit: Audit, size: int) -> str:
     return f"the audit found {skipped} objects in {size} slices that the scorer had ranked too low"
 
 
-def _widen_for(ground: Ground, audit: Audit, share: float, why: str) -> float:
-    """Past the worst miss, by as much as a sample of that size is likely to fall short."""
-    ranks = audit.ranks[audit.skipped]
-    share = min(max(1.5 * share, float(ranks.max()) * (1 + 1 / len(ranks))), 1)
-    _must_pay(ground, share, why)
-    ground.widen(share)
-    return share
+def _past_worst(audit: Audit, share: float, spared: int) -> float:
+    """Past the worst miss but for `spared`, by as much as a sample of that size is likely to fall short."""
+    ranks = np.sort(audit.ranks[audit.skipped])[::-1]
+    return min(max(1.5 * share, float(ranks[min(spared, len(ranks) - 1)]) * (1 + 1 / len(ranks))), 1)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from msr_batch.detections import boxes
-from msr_batch.grid import PHASE, Rect, SliceGrid
+from msr_batch.grid import PHASE, Lattice, Rect, SliceGrid
 
 
 class Look(IntEnum):
@@ -70,12 +70,30 @@ def in_reading_order(crops: np.ndarray) -> np.ndarray:
     return crops[np.lexsort((x // 512, y // 512, x // 4096, y // 4096, crops["octave"]))]
 
 
-def covered_cells(cores: np.ndarray, cells: Rect, stride: int) -> np.ndarray:
+def covered_cells(cores: np.ndarray, cells: Rect, stride_xy: tuple[int, int]) -> np.ndarray:
     """Mark the cells whose centre lies in a core."""
-    covered = np.zeros((cells.height, cells.width), bool)
-    for core in ((cores + (stride - 1) // 2) // stride).tolist():
-        covered[Rect(*core).clip(cells).within(cells).yx] = True
-    return covered
+    strides = np.tile(stride_xy, 2)
+    spans = (cores + (strides - 1) // 2) // strides - np.tile(cells[:2], 2)
+    x0, y0, x1, y1 = spans.clip(0, np.tile([cells.width, cells.height], 2))[boxes.area(spans) > 0].T
+    steps = np.zeros((cells.height + 1, cells.width + 1), np.float32)
+    for y, x, step in ((y0, x0, 1), (y0, x1, -1), (y1, x0, -1), (y1, x1, 1)):
+        np.add.at(steps, (y, x), step)
+    return cv2.integral(steps, sdepth=cv2.CV_32F)[1:-1, 1:-1] > 0
+
+
+def exact_rects(selected: np.ndarray) -> np.ndarray:
+    """Rectangles that share out the selected cells: the runs of each row, joined where they repeat below."""
+    rows, columns = np.nonzero(np.diff(selected, prepend=False, append=False))
+    runs = np.column_stack([columns[::2], columns[1::2], rows[::2]])
+    runs = runs[np.lexsort(runs.T[::-1])]
+    first = np.flatnonzero((np.diff(runs, axis=0, prepend=-9) != (0, 0, 1)).any(axis=1))
+    x0, x1, y0 = runs[first].T
+    return np.column_stack([x0, y0, x1, y0 + np.diff(first, append=len(runs))])
+
+
+def window_crops(octave: np.ndarray | int, cells: np.ndarray, lattice: Lattice, look: Look) -> np.ndarray:
+    """For a per-window detector: each answers for the windows of a rectangle of cells, and for no others."""
+    return make_crops(octave, lattice.windows(cells), cells * np.tile(lattice.stride_xy, 2), look)
 
 
 def cover(

@@ -1,6 +1,5 @@
 """What a set of crops has found."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +8,7 @@ import numpy as np
 from msr_batch.detections import boxes
 from msr_batch.detections.merge import merge
 from msr_batch.detections.sightings import cut_sides, holding, is_cut, kinds
-from msr_batch.grid import Octave
+from msr_batch.grid import Octaves
 from msr_batch.selection.crops import Look
 from msr_batch.selection.rules import Rules
 
@@ -17,7 +16,7 @@ from msr_batch.selection.rules import Rules
 @dataclass(frozen=True)
 class Findings:
     rules: Rules
-    octaves: Sequence[Octave]
+    octaves: Octaves
     all_crops: np.ndarray  # by number
     numbers: np.ndarray  # of the crops that count here
     sightings: np.ndarray  # of those crops
@@ -30,23 +29,27 @@ class Findings:
     def crops_in_bounds(self) -> np.ndarray:
         """With cores that stop at the scene's edge."""
         crops = self.crops.copy()
-        crops["core"] = crops["core"].clip(0, np.tile(self.extents[crops["octave"]], 2))
+        crops["core"] = crops["core"].clip(0, np.tile(self.octaves.extents[crops["octave"]], 2))
         return crops
 
     @cached_property
     def detections(self) -> np.ndarray:
         sure = self.standing[self.standing["score"] >= self.rules.min_score]
-        return merge(sure, self.rules.merge_iou, self.rules.class_blind)
+        return merge(sure, self.rules.merging)
 
     @property
     def candidates(self) -> np.ndarray:
-        """The detections, and the boxes that fell a little short of `min_score`."""
+        """The detections and the boxes a little short of `min_score`, or every window that passed."""
+        if self.rules.sliding:
+            return self.sightings
         near = self.standing[self.standing["score"] >= self.rules.flickers_above]
-        return merge(near, self.rules.merge_iou, self.rules.class_blind)
+        return merge(near, self.rules.merging)
 
     @cached_property
     def standing(self) -> np.ndarray:
         """The sightings that no crop with more context has overruled."""
+        if self.rules.sliding:
+            return self.sightings  # a window is judged alike in any crop
         found, looks = self.sightings, self.looks(self.sightings)
         cut = is_cut(found)
         weak = np.flatnonzero((looks < self.crops["look"].max(initial=0)) | (cut & (looks < Look.SLICE)))
@@ -66,13 +69,13 @@ class Findings:
 
     def room(self, found: np.ndarray) -> np.ndarray:
         """From the centre of each to the nearest edge of its crop, in pixels of its octave."""
-        scales = self._scales[self.all_crops["octave"][found["crop"]]]
+        scales = self.octaves.scales[self.all_crops["octave"][found["crop"]]]
         return _centre_room(found["box"], found["seen"]) * scales
 
     def in_octave(self, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The octave that each was seen in, and its box there."""
         octave = self.all_crops["octave"][found["crop"]]
-        return octave, found["box"] * self._scales[octave, None]
+        return octave, found["box"] * self.octaves.scales[octave, None]
 
     def searched(self, octave: np.ndarray, box: np.ndarray) -> np.ndarray:
         """Which of these boxes lie in a place that the crops answer for."""
@@ -86,16 +89,8 @@ class Findings:
         return i[held], j[held]
 
     def _seen(self, crops: np.ndarray) -> np.ndarray:
-        bounds = np.pad(self.extents[crops["octave"]], ((0, 0), (2, 0)))
+        bounds = np.pad(self.octaves.extents[crops["octave"]], ((0, 0), (2, 0)))
         return np.where(boxes.room(crops["rect"], bounds) <= 0, np.inf * boxes.OUTWARD, crops["rect"])
-
-    @cached_property
-    def _scales(self) -> np.ndarray:
-        return np.array([octave.scale for octave in self.octaves])
-
-    @cached_property
-    def extents(self) -> np.ndarray:
-        return np.array([octave.extent_xy for octave in self.octaves])
 
 
 def _centre_room(box: np.ndarray, seen: np.ndarray) -> np.ndarray:

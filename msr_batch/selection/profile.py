@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator
 from msr_batch import storage
 from msr_batch.config import Contrast
 from msr_batch.errors import SettingsError
-from msr_batch.grid import PHASE
+from msr_batch.grid import PHASE, Lattice
 from msr_batch.selection.crops import HALF_PHASE, Cropping
 from msr_batch.selection.tuned import network
 from msr_batch.selection.tuned.scorer import BETAS, Inputs, TunedScorer
@@ -52,9 +52,8 @@ class Fitted(BaseModel):
             raise ValueError(f"must be {network.PARAMETERS} finite numbers")
         return weights
 
-    @property
-    def scorer(self) -> TunedScorer:
-        return TunedScorer(Inputs(self.beta, self.contrast), self.weights)
+    def scorer(self, sliding: Lattice | None) -> TunedScorer:
+        return TunedScorer(Inputs(self.beta, self.contrast), self.weights, sliding)
 
 
 class Profile(BaseModel):

@@ -1,16 +1,13 @@
 """The job-wide order of windows, from histograms that each tile adds to."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 
 def histogram(scores: np.ndarray) -> np.ndarray:
-    """Rows of score and count. Scores are float16, so this is exact and has few rows."""
-    counts = np.bincount(scores[~np.isnan(scores)].view(np.uint16))
-    codes = np.flatnonzero(counts)
-    return np.column_stack([codes.astype(np.uint16).view(np.float16).astype(float), counts[codes]])
+    """The count of each float16, by its bits. So it is exact, and those of tiles add up."""
+    return np.bincount(scores[~np.isnan(scores)].view(np.uint16), minlength=2**16)
 
 
 @dataclass(frozen=True)
@@ -20,10 +17,12 @@ class Ranking:
     windows: int
 
     @classmethod
-    def of(cls, histograms: Iterable[np.ndarray]) -> "Ranking":
-        rows = np.concatenate([np.empty((0, 2)), *histograms])
-        negated, which = np.unique(-rows[:, 0], return_inverse=True)
-        counts = np.bincount(which, rows[:, 1])
+    def of(cls, histogram: np.ndarray) -> "Ranking":
+        codes = np.flatnonzero(histogram)
+        negated, which = np.unique(
+            -codes.astype(np.uint16).view(np.float16).astype(float), return_inverse=True
+        )
+        counts = np.bincount(which, histogram[codes])
         return cls(-negated, counts.cumsum() / max(counts.sum(), 1), int(counts.sum()))
 
     def threshold(self, share: float) -> float:

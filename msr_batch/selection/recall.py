@@ -1,7 +1,7 @@
 """What an audit says about recall. The sampled unit is the slice, because objects cluster."""
 
 from dataclasses import dataclass
-from math import ceil, log
+from math import ceil, comb, log
 
 import numpy as np
 
@@ -76,3 +76,24 @@ def audit_size(population: int, objects: float, loss: float, tail: float, cluste
     """The slices to draw so that, if none holds a miss, a loss of `loss` is ruled out."""
     share = -log(tail) * cluster / max(objects * loss / (1 - loss), 1e-9)
     return ceil(population * min(max(share, _SMALLEST_AUDIT), 1))
+
+
+def stands_out(scenes: np.ndarray, missed: np.ndarray, count: int) -> np.ndarray:
+    """Mark the scenes with more audited slices with a miss than chance explains (Fisher's test)."""
+    drawn, bad = (
+        np.bincount(scenes, minlength=count).tolist(),
+        np.bincount(scenes[missed], minlength=count).tolist(),
+    )
+    total, total_bad = len(scenes), int(missed.sum())
+
+    def chance(own: int, own_bad: int) -> float:
+        ways = (
+            comb(total_bad, k) * comb(total - total_bad, own - k)
+            for k in range(own_bad, min(own, total_bad) + 1)
+        )
+        return sum(ways) / comb(total, own)
+
+    level = 0.05 / max(sum(own > 1 for own in drawn), 1)
+    return np.array(
+        [own_bad > 1 and chance(own, own_bad) < level for own, own_bad in zip(drawn, bad, strict=True)]
+    )

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from msr_batch.grid import PHASE, SliceGrid
+from msr_batch.detections.merge import Merging
+from msr_batch.grid import PHASE, Lattice, SliceGrid
 
 # A crop's edge that touches an object can move its score's odds by this factor. The effect fades with room.
 DOUBT = 9.0
@@ -14,8 +15,8 @@ _FLICKER = 3.0
 class Rules:
     grid: SliceGrid
     min_score: float
-    merge_iou: float
-    class_blind: bool
+    merging: Merging
+    sliding: Lattice | None = None  # the windows of a per-window detector
 
     @property
     def context(self) -> int:
@@ -30,7 +31,7 @@ class Rules:
     def score_at(self, odds: Any) -> Any:
         """The score whose odds are these times those of `min_score`."""
         score = self.min_score
-        return score / (score + (1 - score) / odds) if 0 < score < 1 else score
+        return score / (score + (1 - score) / odds) if 0 < score < 1 and not self.sliding else score
 
     @property
     def lowest_score(self) -> float:

@@ -13,6 +13,8 @@ _CLEARANCE = 9  # more than any box needs, to count as whole
 
 def second_looks(findings: Findings, phase: int, follow_hints: bool) -> np.ndarray:
     """Those that are due. A hint is a box in a crop's margin, where no crop has searched."""
+    if findings.rules.sliding:
+        return findings.crops[:0]
     rules, detections, crops = findings.rules, findings.detections, findings.crops
     found = np.concatenate([_in_doubt(findings, follow_hints), detections[is_cut(detections)]])
     octave, box = findings.in_octave(found)
@@ -48,6 +50,6 @@ def _in_doubt(findings: Findings, follow_hints: bool) -> np.ndarray:
 
 
 def _slices_under(findings: Findings, octave: int, rect: np.ndarray) -> np.ndarray:
-    grid, extent_xy = findings.rules.grid, findings.extents[octave]
+    grid, extent_xy = findings.rules.grid, findings.octaves.extents[octave]
     (x0, y0), (x1, y1) = grid.owner_xy(rect.reshape(2, 2), extent_xy)
     return slice_crops(grid, octave, np.mgrid[x0 : x1 + 1, y0 : y1 + 1].reshape(2, -1).T, extent_xy)

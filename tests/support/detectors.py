@@ -56,3 +56,22 @@ def broken(rgb):
 
 def five_columns(rgb):
     return [[1, 2, 3, 4, 0.5]]
+
+
+def ships(rgb):
+    """Turned boxes."""
+    outlines = cv2.findContours(
+        (rgb[..., 0] > 200).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE
+    )[0]
+    found = (
+        (np.add(middle, 0.5), np.add(size, 1) / 2, angle)
+        for middle, size, angle in map(cv2.minAreaRect, outlines)
+    )
+    return [(*middle - half, *middle + half, 0.9, 0, np.radians(angle)) for middle, half, angle in found]
+
+
+def twenty_squares(rgb):
+    return squares(rgb)[:20]
+
+
+twenty_squares.most_boxes = 20

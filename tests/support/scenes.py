@@ -7,7 +7,10 @@ import cv2
 import numpy as np
 import rasterio
 
+from msr_batch.config import SceneOptions
 from msr_batch.detections.boxes import match
+from msr_batch.imagery.finding import find_sources
+from msr_batch.imagery.scene import describe
 
 DETECTORS = Path(__file__).with_name("detectors.py")
 SQUARES = f"{DETECTORS}:squares"
@@ -54,9 +57,9 @@ def write(path, pixels, **options):
     return path
 
 
-def planted_scene(path, side, count, seed=0, **options):
-    boxes = scatter(side, side, count, seed=seed, **options)
-    return write(path, plant(ground(side, side, seed), boxes)), boxes
+def planted_scene(path, extent, count, seed=0, **options):
+    boxes = scatter(extent, extent, count, seed=seed, **options)
+    return write(path, plant(ground(extent, extent, seed), boxes)), boxes
 
 
 def boxes_of(result):
@@ -69,6 +72,11 @@ def same_boxes(result, boxes):
 
 def share_found(result, boxes):
     return match(np.asarray(boxes, float), boxes_of(result))[0].mean()
+
+
+def scene_of(path, **options):
+    options = SceneOptions.parse(**options)
+    return describe(find_sources([str(path)], options.bands)[0], options)
 
 
 def camouflage(pixels, boxes):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from msr_batch.detections import boxes
-from msr_batch.grid import Rect
+from msr_batch.grid import hull_of
+from msr_batch.saliency.mapper import OctaveImage
 from msr_batch.selection.tuned.network import CELL, CHANNELS
 from msr_batch.selection.tuned.scorer import Inputs
-from msr_batch.selection.windows import OctaveImage
 
 CELLS = 8  # along a chip's side
 SIDE = CELLS * CELL
@@ -87,7 +87,7 @@ def _mark(chips: int, chip: np.ndarray, rects: np.ndarray, middles: np.ndarray) 
 
 def cut_chips(image: OctaveImage, inputs: Inputs, corners: np.ndarray) -> np.ndarray:
     """The pixels of chips that lie near each other, from one read."""
-    hull = Rect(*corners.min(axis=0).tolist(), *(corners.max(axis=0) + SIDE).tolist()).grow(BORDER)
+    hull = hull_of(np.hstack([corners, corners + SIDE])).grow(BORDER)
     (channels, _), _ = inputs.read(image, hull)
     pixels = np.empty((len(corners), STORED, STORED, CHANNELS), np.uint8)
     for chip, (x, y) in zip(pixels, (corners - corners.min(axis=0)).tolist(), strict=True):

@@ -6,11 +6,11 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from msr_batch.grid import PHASE, Rect
+from msr_batch.grid import PHASE, Lattice, Rect
 from msr_batch.imagery.raster import Patch
-from msr_batch.selection.msr_scorer import read_saliency
+from msr_batch.saliency.mapper import Mapper, OctaveImage
 from msr_batch.selection.tuned import network
-from msr_batch.selection.windows import OctaveImage, Scores, blank_nodata
+from msr_batch.selection.windows import Scores, blank_nodata, window_means
 
 BETAS = (1.0, 0.5, 0.25, 0.125, 0.0625)
 _LARGEST_OBJECTS = (10, 40, 160, 400)  # for each beta but the last, in pixels of the octave
@@ -29,24 +29,23 @@ class Inputs:
 
     beta: float
     contrast: str
-    with_msr: bool = True
 
     def read(self, image: OctaveImage, rect: Rect) -> tuple[Patch, Rect]:
         """Mirrored where `rect` leaves the image. Also gives the part inside, which the cover is of."""
         inside = rect.clip(image.bounds(self.beta))
         pixels, cover = image.read(self.beta, inside)
         channels = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
-        channels[..., 3] = self._msr(image, inside) if self.with_msr else 128
+        channels[..., 3] = self.saliency(image, inside)
         left, top, right, bottom = np.abs(np.subtract(rect, inside)).tolist()
         return Patch(
             cv2.copyMakeBorder(channels, top, bottom, left, right, cv2.BORDER_REFLECT), cover
         ), inside
 
-    def _msr(self, image: OctaveImage, rect: Rect) -> np.ndarray:
+    def saliency(self, image: OctaveImage, rect: Rect) -> np.ndarray:
         beta = min(self.beta / 2, _FINEST_MSR)
         factor = self.beta / beta
         wanted = rect.scale(1 / factor)
-        energy = read_saliency(image, beta, wanted, self.contrast).saliency.energy
+        energy = Mapper("msr", beta, self.contrast).read(image, wanted).saliency.energy
         levels = cv2.convertScaleAbs(np.log(energy + np.float32(1)), alpha=32)
         enlarged = cv2.resize(levels, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
         return enlarged[rect.within(wanted.scale(factor)).yx]
@@ -57,27 +56,30 @@ class TunedScorer:
     """A score is the logit that a detection is centred in the cell, as if objects were common."""
 
     name: ClassVar[str] = "tuned"
+    map_scale: ClassVar[None] = None
     inputs: Inputs
     weights: bytes = field(repr=False)
+    sliding: Lattice | None = None  # a per-window detector's windows, in which objects stand upright
     draft: bool = False
 
     @property
-    def stride(self) -> int:
-        return min(round(network.CELL / self.inputs.beta), PHASE)
+    def lattice(self) -> Lattice:
+        stride = min(round(network.CELL / self.inputs.beta), PHASE)
+        return self.sliding or Lattice((stride, stride))
 
     def score(self, image: OctaveImage, cells: Rect) -> Scores:
-        stride = self.stride * self.inputs.beta
-        split = round(network.CELL / stride)
-        own, small_objects = cells.scale(1 / split), self.inputs.beta > 0.25
-        wide = own.grow(2 * _COMPANY if small_objects else 0)
+        lattice, scale, small_objects = self.lattice, self.inputs.beta / network.CELL, self.inputs.beta > 0.25
+        wide = lattice.pixels(cells).scale(scale).grow(2 * _COMPANY * small_objects + bool(self.sliding))
         (channels, cover), inside = self.inputs.read(image, wide.scale(network.CELL).grow(network.HALO))
         # The mean of four turns ranks the last objects better, which repays its cost at coarse scales.
-        turns = range(1 if self.draft or small_objects else 4)
+        turns = range(1 if self.draft or small_objects or self.sliding else 4)
         logits = np.mean(
             [network.logits(network.turned(self.weights, turn), channels[None])[0] for turn in turns], 0
         )
         if small_objects:  # a few pixels say little, but such objects keep company
             company = cv2.GaussianBlur(network.sigmoid(logits), (4 * _COMPANY + 1,) * 2, _COMPANY)
             logits += 0.6 * np.log(company + 1e-4)
-        logits = logits[own.within(wide).yx].repeat(split, 0).repeat(split, 1)
-        return Scores(blank_nodata(logits[cells.within(own.scale(split)).yx], cover, inside, cells, stride))
+        # A mean over one of the network's cells interpolates between them.
+        size_xy = np.ones(2) if self.sliding else np.multiply(lattice.stride_xy, scale)
+        scores = window_means(logits, None, wide, [axis * scale for axis in lattice.centres(cells)], size_xy)
+        return Scores(blank_nodata(scores, cover, inside, lattice, cells, self.inputs.beta))

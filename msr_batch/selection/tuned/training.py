@@ -18,7 +18,9 @@ _CUT = 44  # the pixels that a window may need once it is zoomed
 _MINING = 0.65  # an example is drawn in proportion to this power of its error
 
 
-def fit(examples: Examples, pixels: np.ndarray, start: bytes | None, steps: int, seed: int) -> bytes:
+def fit(
+    examples: Examples, pixels: np.ndarray, start: bytes | None, steps: int, seed: int, upright: bool
+) -> bytes:
     """Weights for the examples, whose chips hold `pixels`. Each epoch dwells on what the last got wrong."""
     rng = np.random.default_rng(seed)
     optimiser = _Muon(pixels, start, rng)
@@ -27,7 +29,9 @@ def fit(examples: Examples, pixels: np.ndarray, start: bytes | None, steps: int,
         for step, (chips, places, targets) in zip(
             numbers, _draw(examples, belief, len(numbers), rng), strict=True
         ):
-            logits, backward = network.forward(optimiser.layers, _windows(pixels, chips, places, rng))
+            logits, backward = network.forward(
+                optimiser.layers, _windows(pixels, chips, places, upright, rng)
+            )
             rate = _RATE * min((step + 1) / 20, 1 - step / steps)
             optimiser.step(backward((sigmoid(logits) - targets) / len(targets)), rate)
     return network.to_bytes(optimiser.layers)
@@ -62,20 +66,22 @@ def _draw(examples: Examples, belief: np.ndarray, steps: int, rng: np.random.Gen
 
 
 def _windows(
-    pixels: np.ndarray, chips: np.ndarray, places: np.ndarray, rng: np.random.Generator
+    pixels: np.ndarray, chips: np.ndarray, places: np.ndarray, upright: bool, rng: np.random.Generator
 ) -> np.ndarray:
-    """Windows around the places, each turned, mirrored, zoomed and tinted at random."""
+    """Windows around the places, each mirrored, zoomed, tinted and, unless `upright`, turned at random."""
     count = len(chips)
     x, y = (np.rint(places).astype(int) + BORDER - _CUT // 2).T
     rows = sliding_window_view(pixels.reshape(*pixels.shape[:2], -1), (_CUT, _CUT * CHANNELS), axis=(1, 2))
     stack = rows[chips, y, x * CHANNELS].reshape(-1, _CUT, CHANNELS)
 
     scales = np.exp(rng.uniform(-_ZOOM, _ZOOM, (count, 1))) * rng.choice([-1, 1], (2, count, 1))
+    scales[1] = np.abs(scales[1]) if upright else scales[1]
     across, down = (scales * (np.arange(WINDOW) - (WINDOW - 1) / 2) + (_CUT - 1) / 2).astype(np.float32)
     down += np.arange(count)[:, None] * _CUT
     maps = np.empty((2, count, WINDOW, WINDOW), np.float32)
-    maps[0, ::2], maps[1, ::2] = across[::2, None, :], down[::2, :, None]
-    maps[0, 1::2], maps[1, 1::2] = across[1::2, :, None], down[1::2, None, :]
+    maps[0], maps[1] = across[:, None, :], down[:, :, None]
+    if not upright:
+        maps[:, 1::2] = maps[:, 1::2].transpose(0, 1, 3, 2)
     map_x, map_y = maps.reshape(2, count, -1)
     windows = cv2.remap(stack, map_x, map_y, cv2.INTER_LINEAR)
 

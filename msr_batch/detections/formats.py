@@ -1,0 +1,107 @@
+"""Write a layer of detections in the formats that other programs read."""
+
+import csv
+import json
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from msr_batch.detections.georeference import LON_LAT, is_on_earth
+from msr_batch.detections.parquet import CORNERS
+from msr_batch.errors import SettingsError
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+Scenes = Sequence[dict[str, Any]]  # as in report.json
+
+
+def check_geojson(crs: str | None) -> None:
+    if crs and not is_on_earth(crs):
+        raise SettingsError("GeoJSON holds only places on Earth, and the scenes' CRS has none; use gpkg")
+
+
+def write_geojson(path: Path, layer: "GeoDataFrame", scenes: Scenes) -> None:
+    """Its coordinates can only be longitude and latitude, so what has none gets no geometry."""
+    import shapely
+
+    check_geojson(layer.crs and layer.crs.to_wkt())
+    layer = layer.to_crs(LON_LAT) if layer.crs else layer.set_geometry([None] * len(layer), crs=LON_LAT)
+    polygons = layer.geometry.to_numpy().copy()
+    placed = ~shapely.is_missing(polygons)
+    rings = shapely.get_coordinates(polygons[placed]).reshape(-1, 5, 2)
+    rings[..., 0] = np.unwrap(rings[..., 0], period=360)
+    rings[..., 0] -= (rings[..., 0].min(axis=1, keepdims=True) + 180) // 360 * 360
+    polygons[placed] = shapely.polygons(rings)
+    for index in np.flatnonzero(placed)[rings[..., 0].max(axis=1) > 180]:
+        west, east = (polygons[index] & shapely.box(x, -90, x + 360, 90) for x in (-180, 180))
+        polygons[index] = west | shapely.transform(east, lambda points: points - (360, 0))
+    _flat(layer.set_geometry(polygons, crs=LON_LAT)).to_file(
+        path, driver="GeoJSON", layer="detections", RFC7946="YES", COORDINATE_PRECISION=9
+    )
+
+
+def write_geopackage(path: Path, layer: "GeoDataFrame", scenes: Scenes) -> None:
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # that pixels have no CRS
+        _flat(layer).to_file(path, driver="GPKG", layer="detections", geometry_type="Polygon")
+
+
+def write_csv(path: Path, layer: "GeoDataFrame", scenes: Scenes) -> None:
+    table = _flat(layer).to_wkt(rounding_precision=-1).fillna({"geometry": ""})
+    table["crs"] = layer.crs.to_string() if layer.crs and layer.crs.to_authority() else ""
+    write_table(path, list(table.columns), table.itertuples(index=False))
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+
+    def as_text(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.lstrip(" ")[:1] in tuple("=+-@\t\r") else value
+
+    with path.open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(map(as_text, header))
+        table.writerows(map(as_text, row) for row in rows)
+
+
+def write_coco(path: Path, layer: "GeoDataFrame", scenes: Scenes) -> None:
+    images = [
+        {"id": number, "file_name": scene["source"], "width": scene["width"], "height": scene["height"]}
+        for number, scene in enumerate((scene for scene in scenes if scene["status"] != "unreadable"), 1)
+    ]
+    image_ids = {image["file_name"]: image["id"] for image in images}
+    categories = {name: number for number, name in enumerate(sorted(set(layer["label"])), 1)}
+    annotations = [
+        {
+            "id": number,
+            "image_id": image_ids[row.source],
+            "category_id": categories[row.label],
+            "bbox": [row.x_min, row.y_min, row.x_max - row.x_min, row.y_max - row.y_min],
+            "area": (row.x_max - row.x_min) * (row.y_max - row.y_min),
+            "score": row.score,
+            "iscrowd": 0,
+        }
+        | ({"segmentation": [row.corners.tolist()]} if "corners" in layer else {})
+        for number, row in enumerate(layer.itertuples(), 1)
+    ]
+    listed = [{"id": number, "name": name} for name, number in categories.items()]
+    path.write_text(
+        json.dumps({"info": {}, "images": images, "categories": listed, "annotations": annotations})
+    )
+
+
+def _flat(layer: "GeoDataFrame") -> "GeoDataFrame":
+    """Lists are no field type in most programs."""
+    if "corners" not in layer:
+        return layer
+    return layer.assign(corners=[" ".join(f"{value:.2f}" for value in row) for row in layer["corners"]])
+
+
+def boxes_of(layer: "GeoDataFrame") -> np.ndarray:
+    return layer[list(CORNERS)].to_numpy()
+
+
+WRITERS = {"geojson": write_geojson, "gpkg": write_geopackage, "csv": write_csv, "coco": write_coco}

@@ -1,0 +1,1 @@
+"""Labels, and the measures that compare selection and detections with them."""

@@ -1,0 +1,185 @@
+"""Read each format of labels."""
+
+import dataclasses
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+import shapely
+import yaml
+
+from msr_batch import storage
+from msr_batch.config import SceneOptions
+from msr_batch.imagery.area import in_pixels, read_layer
+from msr_batch.imagery.finding import find_sources
+from msr_batch.imagery.reader import Reader
+from msr_batch.imagery.scene import Scene, describe
+
+NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
+_CLASS_FIELDS = ("label", "class", "class_name", "category", "name")
+_LARGEST_MASK = 2**28  # pixels, if its objects are wanted
+
+
+@dataclass
+class ImageLabels:
+    names: list[str]  # that its image may go by, the likeliest first
+    boxes: list[Any] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    ignored: list[bool] = field(default_factory=list)  # crowds and difficult objects count neither way
+    relative: bool = False  # the boxes are in shares of the image
+    size_xy: tuple[int, int] | None = None
+    scene: int | None = None
+    mask: str | None = None
+
+
+def read_coco(file: str) -> list[ImageLabels] | None:
+    """None if the file is GeoJSON."""
+    document = json.loads(storage.read_bytes(file))
+    if isinstance(document, dict) and "type" in document and "annotations" not in document:
+        return None
+    try:
+        names = {str(each["id"]): str(each["name"]) for each in document.get("categories", ())}
+        images = {
+            str(each["id"]): ImageLabels(
+                [each["file_name"]], size_xy=(int(each.get("width") or 0), int(each.get("height") or 0))
+            )
+            for each in document["images"]
+        }
+        for each in document["annotations"]:
+            image = images.setdefault(
+                str(each["image_id"]), ImageLabels([f"the image with the id {each['image_id']}"])
+            )
+            x, y, width, height = map(float, each["bbox"])
+            image.boxes.append((x, y, x + width, y + height))
+            image.classes.append(names.get(category := str(each.get("category_id", 0)), category))
+            image.ignored.append(bool(int(each.get("iscrowd") or 0)))
+    except (KeyError, AttributeError, TypeError) as error:
+        raise ValueError(
+            f"it is not COCO with images, annotations and boxes: {type(error).__name__} {error}"
+        ) from None
+    return list(images.values())
+
+
+def read_voc(file: str) -> ImageLabels:
+    root = ElementTree.fromstring(storage.read_bytes(file).lstrip())
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":
+        raise ValueError("it is not Pascal VOC: it must start with <annotation>")
+
+    def number(element: ElementTree.Element, path: str) -> float:
+        if not (text := (element.findtext(path) or "").strip()):
+            raise ValueError(f"an object has no {path}")
+        return float(text)
+
+    width, height = (
+        int(float((root.findtext(f"size/{side}") or "").strip() or 0)) for side in ("width", "height")
+    )
+    image = ImageLabels([file, root.findtext("filename") or file], size_xy=(width, height))
+    for each in root.findall("object"):
+        x0, y0, x1, y1 = (number(each, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
+        image.boxes.append((x0 - 1, y0 - 1, x1, y1))  # its pixels count from 1
+        image.classes.append(each.findtext("name") or "object")
+        image.ignored.append((each.findtext("difficult") or "").strip().lower() in ("1", "true"))
+    return image
+
+
+def read_yolo(file: str) -> ImageLabels:
+    image, names = ImageLabels([file], relative=True), _yolo_names(file.rpartition("/")[0])
+    for number, line in storage.read_lines(file):
+        try:
+            kind, *values = map(float, line.split())
+        except ValueError:
+            kind, values = 0.5, []
+        if kind % 1 or not (len(values) in (4, 5) or (len(values) >= 6 and len(values) % 2 == 0)):
+            raise ValueError(
+                f"line {number} is {line!r:.80}; it must be a class number, then centre and size or a polygon"
+            )
+        if min(values[2:4]) > 1.5 or min(values[:2]) > 4:
+            raise ValueError(
+                f"line {number} seems to be in pixels; YOLO's numbers are shares of the image, 0 to 1"
+            )
+        if len(values) >= 6:
+            points = np.reshape(values, (-1, 2))
+            image.boxes.append((*points.min(axis=0), *points.max(axis=0)))
+        else:
+            x, y, width, height = values[:4]
+            image.boxes.append((x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+        image.classes.append(names.get(int(kind), str(int(kind))))
+    return image
+
+
+@lru_cache(maxsize=1)
+def _names_in(content: bytes, is_yaml: bool) -> dict[int, str]:
+    text = content.decode("utf-8-sig")
+    names = (
+        yaml.load(text, yaml.BaseLoader).get("names", ()) if is_yaml else filter(str.strip, text.splitlines())
+    )
+    return {int(key): name for key, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+
+
+def _yolo_names(folder: str) -> dict[int, str]:
+    """From a file of names in the labels' folder, or up to two above it."""
+    for above in (folder.rsplit("/", depth)[0] for depth in range(3)):
+        for name in NAME_FILES:
+            if storage.exists(f"{above}/{name}"):
+                return _names_in(storage.read_bytes(f"{above}/{name}"), name.endswith(".yaml"))
+    return {}
+
+
+def read_vector(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iterator[ImageLabels]:
+    layer = read_layer(file)
+    columns = {str(column).strip().lower(): column for column in layer.columns}
+    column = next((columns[name] for name in _CLASS_FIELDS if name in columns), None)
+    classes = layer[column].fillna("object").astype(str).tolist() if column else ["object"] * len(layer)
+    shapes = shapely.make_valid(layer.geometry.force_2d().to_numpy())
+    if len(shapes) and not (shapely.area(shapes) > 0).any():
+        raise ValueError("its features must be polygons, from which boxes are taken")
+    seen = defaultdict[int, float](float)
+    for number, scene in enumerate(scenes):
+        placed = in_pixels(shapes, layer.crs and layer.crs.to_wkt(), scene.header)
+        parts = shapely.intersection(shapely.make_valid(placed), shapely.box(*scene.header.bounds()))
+        held = np.flatnonzero(shapely.area(parts) > 0).tolist()
+        for index in held:
+            seen[index] += parts[index].area / placed[index].area
+        yield ImageLabels(
+            [], list(shapely.bounds(parts[held])), [classes[index] for index in held], scene=number
+        )
+    for index in (index for index in range(len(layer)) if seen[index] < 0.9):
+        problems.append(f"{file}: feature {index + 1} lies {'partly ' * bool(seen[index])}outside the images")
+
+
+def open_mask(location: str, like: Scene) -> Scene:
+    mask = describe(find_sources([location])[0], SceneOptions(bands=("all",), stretch="none"))
+    if mask.header.bounds() != like.header.bounds() or like.zoom_xy != (1, 1):
+        raise ValueError(f"a mask must have the size of its image, {like.name}, and does not go with --gsd")
+    return mask
+
+
+def marked(values: np.ndarray) -> np.ndarray:
+    """A mask with white may be smoothed, so it is cut at half. Others mark with any value but 0."""
+    strongest = values.max(axis=2)
+    return strongest > (127 if (values == 255).all(axis=2).any() else 0)
+
+
+def mask_objects(image: ImageLabels, scene: Scene) -> ImageLabels:
+    """Each connected patch is one."""
+    assert image.mask
+    mask = open_mask(image.mask, scene)
+    if mask.bounds.area > _LARGEST_MASK:
+        raise ValueError(
+            f"a mask of objects can have up to {_LARGEST_MASK / 1e6:.0f} Mpx; give polygons instead"
+        )
+    with closing(Reader.open(mask)) as reader:
+        stats = cv2.connectedComponentsWithStats(
+            marked(reader.read_input(1, mask.bounds).pixels).view(np.uint8)
+        )[2]
+    found = [(x, y, x + width, y + height) for x, y, width, height, _ in np.array(stats)[1:].tolist()]
+    return dataclasses.replace(image, boxes=found, classes=["object"] * len(found))

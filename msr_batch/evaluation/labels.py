@@ -1,0 +1,147 @@
+"""Labels as users have them, placed on a job's scenes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from msr_batch import storage
+from msr_batch.detections import boxes
+from msr_batch.errors import SourceError, explained
+from msr_batch.evaluation import formats
+from msr_batch.evaluation.formats import ImageLabels
+from msr_batch.imagery.scene import Scene
+
+LABEL = np.dtype([("scene", "i4"), ("box", "f8", 4), ("name", "O"), ("ignored", "?")])
+_OVERHANG = 2  # pixels by which a box may pass its image's edge unremarked
+_LAYERS = {".geojson", ".gpkg", ".shp", ".fgb", ".parquet"}
+_MASKS = {".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg"}
+
+
+@dataclass
+class Labels:
+    objects: np.ndarray  # in the scenes' pixels
+    masks: dict[int, str] = field(default_factory=dict)  # the location of each scene's
+    problems: list[str] = field(default_factory=list)
+
+
+def read_labels(path: str, scenes: Sequence[Scene], boxes_of_masks: bool) -> Labels:
+    labels, rows, index = Labels(np.empty(0, LABEL)), [], _Index(scenes)
+    with explained(SourceError, f"cannot read the labels {path}"):
+        files = _files(storage.absolute(path), scenes)
+    for file in files:
+        with explained(SourceError, f"cannot read the labels {file}"):
+            for image in _read(file, scenes, labels.problems):
+                scene = index.find(image.names) if image.scene is None else image.scene
+                if scene is None and len(files) == len(scenes) == 1 and image.mask:
+                    scene = 0
+                if scene is None:
+                    labels.problems.append(f"{file} names {image.names[0]}, which is not among the images")
+                    continue
+                if image.mask:
+                    labels.masks[scene] = image.mask
+                    image = formats.mask_objects(image, scenes[scene]) if boxes_of_masks else image
+                rows += _placed(image, scene, scenes[scene], file, labels.problems)
+    labels.objects = np.array(rows, LABEL)
+    if not rows and not labels.masks:
+        raise SourceError(
+            f"no label in {path} lies in any of the images"
+            + "".join(f": {why}" for why in labels.problems[:1])
+        )
+    return labels
+
+
+def _files(location: str, scenes: Sequence[Scene]) -> list[str]:
+    """A folder's files of one kind. The images may lie among them."""
+    files = storage.filesystem(location)
+    if files.info(location)["type"] == "file":
+        return [location]
+    images, by_kind = {scene.source.location for scene in scenes}, defaultdict(list)
+    for found in sorted(files.find(location)):
+        file, suffix = (
+            files.unstrip_protocol(found) if storage.is_url(location) else found,
+            storage.suffix(found),
+        )
+        name = storage.name_of(file).name.lower()
+        if (
+            file not in images
+            and name[0] != "."
+            and name not in formats.NAME_FILES
+            and not name.endswith(".aux.xml")
+        ):
+            kind = "masks" if suffix in _MASKS else "layers" if suffix in _LAYERS else suffix
+            by_kind[kind].append(file)
+    kinds = [kind for kind in (".xml", ".txt", ".json", "layers") if kind in by_kind] or ["masks"] * (
+        "masks" in by_kind
+    )
+    if len(kinds) != 1:
+        raise ValueError(
+            f"it holds labels of several kinds ({', '.join(kinds)})" if kinds else "it holds no labels"
+        )
+    return by_kind[kinds[0]]
+
+
+def _read(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iterator[ImageLabels]:
+    suffix = storage.suffix(file)
+    if suffix == ".json" and (images := formats.read_coco(file)) is not None:
+        yield from images
+    elif suffix in {*_LAYERS, ".json"}:
+        yield from formats.read_vector(file, scenes, problems)
+    elif suffix in _MASKS:
+        yield ImageLabels([file], mask=file)
+    elif suffix in (".xml", ".txt"):
+        yield formats.read_voc(file) if suffix == ".xml" else formats.read_yolo(file)
+    else:
+        raise ValueError("give COCO .json, YOLO .txt, Pascal VOC .xml, a vector layer or masks")
+
+
+def _placed(image: ImageLabels, number: int, scene: Scene, file: str, problems: list[str]) -> list[tuple]:
+    bounds = np.array(scene.header.bounds())
+    box = np.array(image.boxes, float).reshape(-1, 4) * (np.tile(bounds[2:], 2) if image.relative else 1)
+    if not np.isfinite(box).all():
+        raise ValueError("a box's coordinates must be numbers")
+    if image.size_xy and all(image.size_xy) and image.size_xy != scene.header.bounds()[2:]:
+        problems.append(
+            f"{file} says that {scene.name} is {image.size_xy[0]} x {image.size_xy[1]} px, and it is not"
+        )
+    inside, overhang = boxes.intersection(box, bounds), -boxes.room(box, bounds).min(axis=1, initial=0)
+    rows = []
+    for whole, part, over, name, ignored in zip(
+        box, inside, overhang, image.classes, image.ignored or [False] * len(box), strict=True
+    ):
+        what = f"{file}: the box {whole.round(1).tolist()}"
+        if not boxes.area(part):
+            problems.append(f"{what} is empty or lies outside {scene.name}, and was left out")
+            continue
+        if over > _OVERHANG:
+            problems.append(f"{what} lies partly outside {scene.name}, and was cut to it")
+        placed = part * np.tile(scene.zoom_xy, 2)
+        if scene.area is None or _in_area(scene, placed):
+            rows.append((number, placed, name.strip(), ignored))
+    return rows
+
+
+def _in_area(scene: Scene, box: np.ndarray) -> bool:
+    import shapely
+
+    return bool(shapely.intersects_xy(scene.area, *boxes.centres(box)))
+
+
+class _Index:
+    """Finds a scene by its name less the ending, in any letter case; among equals, by the folders above."""
+
+    def __init__(self, scenes: Sequence[Scene]) -> None:
+        self._scenes, self._by_stem = scenes, defaultdict(list)
+        for number, scene in enumerate(scenes):
+            self._by_stem[storage.name_of(scene.name.casefold()).stem].append(number)
+
+    def find(self, names: list[str]) -> int | None:
+        for path in (storage.name_of(name.strip().casefold()) for name in names):
+            if numbers := self._by_stem.get(path.stem) or self._by_stem.get(path.name):
+                own = [storage.name_of(self._scenes[number].source.location.casefold()) for number in numbers]
+                likeness = [len({*path.parts} & {*each.parts}) for each in own]
+                if likeness.count(max(likeness)) > 1:
+                    raise ValueError(f"{path.name} may be any of {len(numbers)} images of that name")
+                return numbers[int(np.argmax(likeness))]
+        return None

@@ -1,0 +1,117 @@
+"""The thesis's measures of selection and of detection, and Boudissa's of saliency maps."""
+
+from collections.abc import Sequence
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from msr_batch.detections import boxes
+from msr_batch.errors import SettingsError
+
+_MATCH = 0.5
+_F_BETA_SQUARED = 0.3
+
+
+class Objects(NamedTuple):
+    """Labels or detections. Only those of one group, which is a scene and a class, can match."""
+
+    box: np.ndarray
+    group: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> "Objects":
+        return Objects(self.box[chosen], self.group[chosen])
+
+
+def shared_classes(
+    labelled: Sequence[str], found: Sequence[str], known: dict[int, str], blind: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A number for the class of each label and of each detection. `known` are the detector's classes."""
+    theirs, ours = (
+        {name.casefold() for name in labelled},
+        {name.casefold() for name in (*found, *known.values())},
+    )
+    if blind or (len(theirs) == 1 and len(ours) <= 1):
+        return np.zeros(len(labelled), int), np.zeros(len(found), int)
+    by_number = {str(number): name.casefold() for number, name in known.items() if str(number) not in ours}
+    names = [by_number.get(name, name.casefold()) for name in labelled]
+    if ours and not ours & set(names):
+        raise SettingsError(
+            f"the labels' classes ({', '.join(sorted(theirs)):.200}) are not the detector's "
+            f"({', '.join(sorted(ours)):.200}); rename them, or give --class-blind"
+        )
+    numbers = {name: number for number, name in enumerate(sorted(ours | set(names)))}
+    return np.array([numbers[name] for name in names], int), np.array(
+        [numbers[name.casefold()] for name in found], int
+    )
+
+
+def matching(found: Objects, labels: Objects) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair that overlaps enough (equation 5.1), the best overlap first."""
+    i, j = boxes.touching_pairs(found.box, labels.box, found.group, labels.group)
+    overlap = boxes.iou(found.box[i], labels.box[j])
+    order = np.argsort(-overlap, kind="stable")[: np.count_nonzero(overlap >= _MATCH)]
+    return i[order], j[order]
+
+
+def needed_shares(window_shares: np.ndarray, matched: np.ndarray, objects: int) -> np.ndarray:
+    """For each object, the least WSR that selects a window in which it is found; NaN if it never is."""
+    needed = np.full(objects, np.nan)
+    np.fmin.at(needed, matched, window_shares)
+    return needed
+
+
+def sfnr(needed: np.ndarray, wsr: np.ndarray | float) -> np.ndarray:
+    """Equation 4.5: of the objects that all windows find, the share that these rates lose."""
+    findable = np.sort(needed[~np.isnan(needed)])
+    return 1 - np.searchsorted(findable, np.asarray(wsr) + 1e-12, side="right") / len(findable)
+
+
+def wilson(share: float, count: int) -> tuple[float, float]:
+    """A 95% interval."""
+    z = 1.96**2 / count
+    middle, reach = (share + z / 2) / (1 + z), sqrt(z * share * (1 - share) + z**2 / 4) / (1 + z)
+    return max(middle - reach, 0), min(middle + reach, 1)
+
+
+def judge(found: Objects, scores: np.ndarray, labels: Objects, ignored: np.ndarray) -> np.ndarray:
+    """As COCO does, the surest first: 1 for a true detection, 0 for a false one, -1 for an ignored one."""
+    i, j = matching(found, labels.where(~ignored))
+    verdicts, taken = np.zeros(len(scores), int), set()
+    for pair in np.lexsort((i, -scores[i])).tolist():
+        if not verdicts[i[pair]] and j[pair] not in taken:
+            verdicts[i[pair]] = 1
+            taken.add(j[pair])
+    crowds = labels.where(ignored)
+    i, j = boxes.touching_pairs(found.box, crowds.box, found.group, crowds.group)
+    within = i[
+        boxes.area(boxes.intersection(found.box[i], crowds.box[j])) >= _MATCH * boxes.area(found.box[i])
+    ]
+    verdicts[within[verdicts[within] == 0]] = -1
+    return verdicts
+
+
+def running_counts(verdicts: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """True and false detections, as the threshold falls."""
+    ordered = verdicts[np.argsort(-scores, kind="stable")]
+    ordered = ordered[ordered >= 0]
+    return np.cumsum(ordered == 1), np.cumsum(ordered == 0)
+
+
+def average_precision(true: np.ndarray, false: np.ndarray, objects: int) -> float:
+    """COCO's: the mean, over 101 recalls, of the best precision at or beyond each."""
+    best = np.maximum.accumulate((true / (true + false))[::-1])[::-1]
+    return float(np.append(best, 0)[np.searchsorted(true / objects, np.linspace(0, 1, 101))].mean())
+
+
+def precision_and_recall(inside: np.ndarray, outside: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Of one map at 256 thresholds over its own range, from each value's pixels in the mask and out."""
+    levels = np.rint((values - values.min()) / (np.ptp(values) or 1) * 255).astype(int)
+    hits, others = (np.bincount(levels, counts, 256)[::-1].cumsum()[::-1] for counts in (inside, outside))
+    return np.array([hits / np.maximum(hits + others, 1), hits / max(inside.sum(), 1)])
+
+
+def f_measure(precision: np.ndarray, recall: np.ndarray) -> np.ndarray:
+    return (
+        (1 + _F_BETA_SQUARED) * precision * recall / np.maximum(_F_BETA_SQUARED * precision + recall, 1e-12)
+    )

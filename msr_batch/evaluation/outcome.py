@@ -1,0 +1,102 @@
+"""What an evaluation gives: tables, curves and problems with the labels, as files and as text."""
+
+import io
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from msr_batch import storage
+from msr_batch.detections.formats import write_table
+from msr_batch.errors import OutputError, explained, without_secrets
+
+FORMAT_VERSION = 1
+_TABLES = ("tradeoff", "detection", "octaves", "time", "saliency")
+_PLOTS = {
+    "tradeoff": ("Window selection rate (WSR)", "Objects lost to selection (SFNR)"),
+    "detection": ("False positives per image", "True positive rate"),
+    "octaves": ("Scale of the octave", "Windows"),
+    "saliency": ("Recall", "Precision"),
+}
+FILES = (
+    *(f"{name}.csv" for name in _TABLES),
+    *(f"{name}.png" for name in _PLOTS),
+    "evaluation.json",
+    "scenes.zarr",
+)
+_POINTS, _ROWS_SHOWN, _PROBLEMS_SHOWN = 400, 24, 5
+
+
+@dataclass(repr=False)
+class Evaluation:
+    out: str
+    problems: list[str]
+    tables: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
+    curves: dict[str, dict[str, list[list[float]]]] = field(default_factory=lambda: defaultdict(dict))
+
+    def add_curve(self, plot: str, name: str, x: np.ndarray, y: np.ndarray) -> None:
+        kept = np.unique(np.linspace(0, len(x) - 1, _POINTS).round().astype(int)) if len(x) else slice(None)
+        self.curves[plot][name] = np.array([x[kept], y[kept]]).tolist()
+
+    def write(self) -> None:
+        out = storage.absolute(self.out)
+        with explained(OutputError, f"cannot write to {self.out}"):
+            for name in FILES[:-1]:
+                storage.remove(f"{out}/{name}")  # those of an earlier evaluation
+            for name, rows in self.tables.items():
+                with storage.writing(f"{out}/{name}.csv") as path:
+                    write_table(path, list(rows[0]), (list(row.values()) for row in rows))
+            for name, curves in self.curves.items():
+                storage.write_bytes(f"{out}/{name}.png", _plot(name, curves))
+            content = {
+                "version": FORMAT_VERSION,
+                "problems": self.problems,
+                "tables": self.tables,
+                "curves": self.curves,
+            }
+            storage.write_bytes(f"{out}/evaluation.json", json.dumps(content, allow_nan=False).encode())
+
+    def __repr__(self) -> str:
+        lines = []
+        for name in (name for name in ("tradeoff", "detection", "saliency") if name in self.tables):
+            lines += [
+                *_aligned(self.tables[name][:_ROWS_SHOWN]),
+                *["..."] * (len(self.tables[name]) > _ROWS_SHOWN),
+                "",
+            ]
+        lines += [f"Label: {without_secrets(problem)}." for problem in self.problems[:_PROBLEMS_SHOWN]]
+        if len(self.problems) > _PROBLEMS_SHOWN:
+            lines.append(f"evaluation.json lists all {len(self.problems)} problems with the labels.")
+        return "\n".join([*lines, f"Wrote tables and plots to {without_secrets(self.out)}"])
+
+
+def _aligned(rows: list[dict[str, Any]]) -> list[str]:
+    def cell(value: Any) -> str:
+        return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+
+    cells = [list(rows[0]), *([cell(value) for value in row.values()] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def _plot(name: str, curves: dict[str, list[list[float]]]) -> bytes:
+    from matplotlib.figure import Figure
+
+    figure, content = Figure((8, 5), layout="constrained"), io.BytesIO()
+    axes = figure.subplots()
+    for index, (label, (x, y)) in enumerate(curves.items()):
+        axes.plot(
+            x,
+            y,
+            label=label.replace("$", r"\$"),
+            linestyle=("-", "--", ":", "-.")[index // 10 % 4],
+            marker="o" * (len(x) == 1),
+        )
+    axes.set(xlabel=_PLOTS[name][0], ylabel=_PLOTS[name][1])
+    axes.set(**{"yscale": "symlog"} if name == "octaves" else {"ylim": (-0.01, 1.01)})
+    axes.grid(alpha=0.3)
+    axes.legend(fontsize="small", ncols=1 + len(curves) // 16)
+    figure.savefig(content, format="png", dpi=120)
+    return content.getvalue()

@@ -1,0 +1,150 @@
+"""Fill an evaluation's tables and curves, for one set of labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from msr_batch.config import Settings
+from msr_batch.evaluation import measures
+from msr_batch.evaluation.measures import Objects
+from msr_batch.evaluation.outcome import Evaluation
+from msr_batch.saliency.mapper import Mapper
+
+Variant = dict[str, Any]  # the scorer, beta, contrast and resolution
+_ALL = "all"
+
+
+def variant_of(settings: Settings) -> Variant:
+    beta = None if settings.scorer in ("tuned", "random", "sr") else Mapper.of(settings.scorer, settings).beta
+    return {"scorer": settings.scorer, "beta": beta and round(beta, 3), "contrast": settings.contrast}
+
+
+def name_of(variant: Variant) -> str:
+    plain = {"contrast": "none", "resolution": 1}
+    named = (
+        f"{key} {value:.3g}" if key in ("beta", "resolution") else value
+        for key, value in variant.items()
+        if value not in (None, plain.get(key))
+    )
+    return ", ".join(named)
+
+
+class Tables:
+    def __init__(
+        self, evaluation: Evaluation, labels: np.ndarray, scenes: int, known: dict[int, str], blind: bool
+    ) -> None:
+        self.evaluation, self.labels = evaluation, labels
+        self._scenes, self._known, self._blind = scenes, known, blind
+
+    def objects(self, scene: np.ndarray, box: np.ndarray, names: Sequence[str]) -> tuple[Objects, Objects]:
+        """The detections and the labels, in groups that correspond."""
+        labels = self.labels
+        theirs, ours = measures.shared_classes(labels["name"].tolist(), names, self._known, self._blind)
+        return Objects(box, ours * self._scenes + scene), Objects(
+            labels["box"], theirs * self._scenes + labels["scene"]
+        )
+
+    def tradeoff(self, variant: Variant, needed: np.ndarray, budgets: Sequence[float]) -> None:
+        findable = ~np.isnan(needed) & ~self.labels["ignored"]
+        classes = sorted(set(self.labels["name"][findable]))
+        members = [
+            (_ALL, findable),
+            *((name, findable & (self.labels["name"] == name)) for name in classes if len(classes) > 1),
+        ]
+        for name, chosen in members:
+            for wsr in budgets:
+                lost = float(measures.sfnr(needed[chosen], wsr)) if chosen.any() else None
+                lower, upper = (None, None) if lost is None else measures.wilson(lost, int(chosen.sum()))
+                row = {
+                    "class": name,
+                    "objects": int(chosen.sum()),
+                    "wsr": wsr,
+                    "sfnr": lost,
+                    "lower": lower,
+                    "upper": upper,
+                }
+                self.evaluation.tables["tradeoff"].append(variant | row)
+            if chosen.any() and (chosen is findable or len(classes) <= 8):
+                wsr_steps = np.linspace(0, 1, 400) ** 2
+                label = name_of(variant) + f": {name}" * (chosen is not findable)
+                self.evaluation.add_curve(
+                    "tradeoff", label, wsr_steps, measures.sfnr(needed[chosen], wsr_steps)
+                )
+
+    def detection(
+        self, variant: Variant, wsr: float, found: Objects, scores: np.ndarray, labels: Objects
+    ) -> None:
+        ignored = self.labels["ignored"]
+        verdicts = measures.judge(found, scores, labels, ignored)
+        kinds, counted = labels.group // self._scenes, int((~ignored).sum())
+        rows = []
+        for kind in np.unique(kinds[~ignored]).tolist():
+            own, objects = found.group // self._scenes == kind, int(((kinds == kind) & ~ignored).sum())
+            true, false = measures.running_counts(verdicts[own], scores[own])
+            rows.append(
+                self._row(
+                    self.labels["name"][kinds == kind][0],
+                    objects,
+                    true,
+                    false,
+                    measures.average_precision(true, false, objects),
+                )
+            )
+        true, false = measures.running_counts(verdicts, scores)
+        overall = self._row(
+            _ALL, counted, true, false, float(np.mean([row["ap"] for row in rows])) if rows else None
+        )
+        self.evaluation.tables["detection"] += [
+            variant | {"wsr": wsr} | row for row in (overall, *rows * (len(rows) > 1))
+        ]
+        label = (
+            f"{name_of(variant)} at {wsr:.0%} WSR"
+            if wsr < 1 and name_of(variant)
+            else "no selection"
+            if variant
+            else "the run"
+        )
+        self.evaluation.add_curve(
+            "detection", label, np.append(0, false) / self._scenes, np.append(0, true) / max(counted, 1)
+        )
+
+    def _row(
+        self, name: str, objects: int, true: np.ndarray, false: np.ndarray, ap: float | None
+    ) -> dict[str, Any]:
+        hits, others = int(true.max(initial=0)), int(false.max(initial=0))
+        rates = {
+            "tpr": hits / max(objects, 1),
+            "fppi": others / self._scenes,
+            "precision": hits / max(hits + others, 1),
+        }
+        return {"class": name, "objects": int(objects), **rates, "ap": ap}
+
+    def octaves(
+        self, variant: Variant, scales: np.ndarray, counts: np.ndarray, budgets: Sequence[float]
+    ) -> None:
+        """`counts` has, for each of `scales`, all its windows and those that each budget selects."""
+        for column, wsr in enumerate(budgets, 1):
+            rows = zip(scales.tolist(), counts[:, 0].tolist(), counts[:, column].tolist(), strict=True)
+            self.evaluation.tables["octaves"] += [
+                variant | {"wsr": wsr, "scale": scale, "windows": windows, "selected": selected}
+                for scale, windows, selected in rows
+            ]
+        self.evaluation.curves["octaves"].setdefault("all windows", [scales.tolist(), counts[:, 0].tolist()])
+        self.evaluation.add_curve(
+            "octaves", f"{name_of(variant)} at {budgets[0]:.0%} WSR", scales, counts[:, 1]
+        )
+
+
+def add_saliency(evaluation: Evaluation, variant: Variant, curves: list[np.ndarray]) -> None:
+    """From each image's precision and recall."""
+    precision, recall = np.mean(curves, axis=0)
+    best = int(np.argmax(scores := measures.f_measure(precision, recall)))
+    row = {
+        "images": len(curves),
+        "max_f": float(scores[best]),
+        "precision": float(precision[best]),
+        "recall": float(recall[best]),
+    }
+    evaluation.tables["saliency"].append(variant | row)
+    evaluation.add_curve("saliency", name_of(variant), recall, precision)

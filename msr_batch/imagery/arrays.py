@@ -1,0 +1,64 @@
+"""NumPy arrays and xarray DataArrays as scenes. They are stored as Zarr, so that workers can read them."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from msr_batch import storage
+from msr_batch.imagery.raster import axes_of
+
+_CHUNK = 512
+_KEPT = ("crs", "proj:code", "proj:wkt2", "spatial:transform", "grid_mapping")
+
+
+def as_data_array(array: Any) -> xr.DataArray:
+    """With the axes y, x and, if it has one, band, in that order."""
+    if np.ma.isMaskedArray(array):
+        array = xr.DataArray(np.ma.filled(array.astype(np.result_type(array, np.float32)), np.nan))
+    image = array if isinstance(array, xr.DataArray) else xr.DataArray(array)
+    image = image.squeeze([name for name in image.dims if image.sizes[name] == 1][: max(image.ndim - 3, 0)])
+    if image.ndim not in (2, 3) or image.dtype.kind not in "uifc" or not image.size:
+        raise ValueError(f"it must hold numbers on 2 or 3 axes, not {image.dtype} of shape {image.shape}")
+    return image.transpose(*(image.dims[axis] for axis in axes_of(image.shape, list(map(str, image.dims)))))
+
+
+def nodata_of(image: xr.DataArray) -> float | None:
+    value = image.attrs.get("nodata", image.attrs.get("_FillValue"))
+    return None if value is None or np.isnan(value) else float(value)
+
+
+def store_array(array: Any, out: str, number: int) -> str:
+    """Gives the store's location. Its name follows the content, so that a job on it can continue."""
+    from dask.base import tokenize
+
+    image = as_data_array(array)
+    location = f"{out}/records/arrays/{number}-{tokenize(image)}.zarr"
+    if not storage.exists(f"{location}.finished"):
+        stated = (
+            image.attrs
+            | image.encoding
+            | {name: image[name].values for name in _KEPT[:2] if name in image.coords}
+        )
+        attributes = {
+            key: stated[key] if key == "spatial:transform" else str(stated[key])
+            for key in _KEPT
+            if key in stated
+        }
+        if "epsg" in image.coords:  # as stackstac says it
+            attributes["crs"] = f"EPSG:{int(image['epsg'])}"
+        wanted = {*image.dims, attributes.get("grid_mapping", "spatial_ref")}
+        bare = image.drop_vars([name for name in image.coords if name not in wanted]).drop_encoding()
+        bare.attrs = attributes | {"nodata": nodata_of(image)}
+        if axes_of(bare.shape, list(map(str, bare.dims)))[:2] != (0, 1):
+            bare = bare.rename(dict(zip(bare.dims, "yx", strict=False)))
+        chunks = dict(zip(bare.dims, (_CHUNK, _CHUNK, -1), strict=False))
+        bare.chunk(chunks).to_dataset(name="image").to_zarr(
+            location,
+            mode="w",
+            zarr_format=2,
+            consolidated=False,
+            storage_options=storage.storage_options(out),
+        )
+        storage.write_bytes(f"{location}.finished", b"")
+    return location

@@ -1,0 +1,37 @@
+"""A raster whose bands are files of their own, as in many STAC items."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from msr_batch.grid import Rect
+from msr_batch.imagery.raster import Patch, Raster
+
+
+class BandStack:
+    def __init__(self, parts: Sequence[Raster], names: tuple[str, ...]) -> None:
+        self.parts, headers = parts, [part.header for part in parts]
+        if len({(header.bounds(), header.georeference) for header in headers}) > 1:
+            sizes = (f"{name} {h.width} x {h.height} px" for name, h in zip(names, headers, strict=True))
+            raise ValueError(
+                f"its bands are not on one grid ({', '.join(sizes)}); choose others with --bands"
+            )
+        self.header = dataclasses.replace(
+            headers[0],
+            colours=names,
+            dtype=np.result_type(*(header.dtype for header in headers)).name,
+            masked=any(header.masked for header in headers),
+            levels=tuple(level for level in headers[0].levels if all(level in h.levels for h in headers)),
+        )
+
+    def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
+        patches = [self.parts[band].read(level, rect, (0,)) for band in bands]
+        pixels = np.dstack([patch.pixels for patch in patches]).astype(self.header.dtype, copy=False)
+        covers = [patch.cover for patch in patches if patch.cover is not None]
+        # As in one file, a pixel is nodata only if it is in every band.
+        return Patch(pixels, np.maximum.reduce(covers) if len(covers) == len(patches) else None)
+
+    def close(self) -> None:
+        for part in self.parts:
+            part.close()

@@ -1,0 +1,113 @@
+"""Expand what the user named, such as folders, patterns, lists and STAC items, into sources."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from msr_batch import storage
+from msr_batch.errors import SourceError, explained, without_secrets
+from msr_batch.imagery.source import Source, is_gdal_name
+from msr_batch.imagery.stac import stac_sources
+
+MOST_SOURCES = 1_000_000
+_FILES = {".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".j2k", ".vrt", ".webp", ".bmp", ".img", ".ntf"}
+_LISTS = {".txt", ".lst", ".list"}
+_ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+
+
+def find_sources(given: Sequence[Any], bands: Any = None, out: str | None = None) -> list[Source]:
+    """In a fixed order, naming each scene once. Arrays are written to `out`, for the workers to read."""
+    found: dict[tuple[str, ...], Source] = {}
+    for number, item in enumerate(given):
+        with explained(SourceError, f"cannot open {item if isinstance(item, str) else 'the array'}"):
+            for source in _expand(item, bands) if isinstance(item, str) else [_stored(item, number, out)]:
+                found.setdefault(source.parts, source)
+        if len(found) > MOST_SOURCES:
+            raise SourceError(f"a job can have up to {MOST_SOURCES:,} scenes; split this one")
+    return list(found.values())
+
+
+def _stored(array: Any, number: int, out: str | None) -> Source:
+    from msr_batch.imagery.arrays import store_array
+
+    if out is None:
+        raise ValueError("only `run` takes arrays")
+    return Source(
+        str(getattr(array, "name", None) or f"array {number}"),
+        (store_array(array, out, number),),
+        is_zarr=True,
+    )
+
+
+def _expand(name: str, bands: Any) -> Iterator[Source]:
+    if storage.suffix(name) in _LISTS:
+        yield from _listed(name, bands)
+    elif storage.suffix(name) in (".json", ".geojson") and not glob.has_magic(without_secrets(name)):
+        yield from stac_sources(name, bands)
+    elif is_gdal_name(name):
+        yield Source(without_secrets(name), (name,))
+    else:
+        for path in _images(name):
+            yield from stac_sources(path, bands) if storage.suffix(path) == ".json" else [_source(path)]
+
+
+def _source(path: str) -> Source:
+    location = storage.absolute(path)
+    return Source(without_secrets(path), (location,), is_zarr=_is_zarr(location))
+
+
+def _listed(name: str, bands: Any) -> Iterator[Source]:
+    lines = list(storage.read_lines(storage.absolute(name)))
+    if not 0 < len(lines) <= MOST_SOURCES:
+        raise ValueError(f"it lists {len(lines):,} scenes, and a list can have 1 to {MOST_SOURCES:,}")
+    for number, line in lines:
+        entry = line.strip('"')  # as Windows copies a path
+        with explained(SourceError, f"cannot open {entry}, on line {number} of {name}"):
+            if storage.suffix(entry) in _LISTS:
+                raise ValueError("a list cannot name another")
+            path = _meant(entry if storage.is_url(entry) else entry.replace("\\", "/"), name)
+            # Asking a server for each line in turn would be slow, and opening the scene will tell.
+            plain = storage.is_url(path) and storage.suffix(path) in _FILES and not glob.has_magic(path)
+            yield from [_source(path)] if plain else _expand(path, bands)
+
+
+def _meant(entry: str, name: str) -> str:
+    """A relative path is from the list's folder or, as `find` writes them, from the working one."""
+    near = storage.beside(name, entry)
+    if storage.is_url(near) or not Path(entry).exists():
+        return near
+    if Path(near).exists() and not Path(near).samefile(entry):
+        raise ValueError("it exists both beside the list and in the working folder; give its full path")
+    return entry
+
+
+def _images(name: str) -> list[str]:
+    if storage.is_http(name):
+        return [name]
+    location = storage.absolute(name)
+    files = storage.filesystem(location)
+    if files.isfile(location) or _is_zarr(location):
+        return [name]
+    suffixes = _FILES | {".zarr"}
+    if files.isdir(location):
+        paths = [f"{name.rstrip('/')}/{each}" for each in storage.list_folder(location) if each[0] != "."]
+    elif not glob.has_magic(name):
+        files.info(location)  # says why, also where the cause is not a missing file
+        return [name]
+    else:
+        suffixes |= {storage.suffix(name)} - {"", ".*"}
+        if storage.is_url(name):
+            paths = [files.unstrip_protocol(path) for path in files.glob(name)]
+        else:
+            paths = glob.glob(str(Path(name).expanduser()), recursive=True)  # noqa: PTH207
+    images = sorted(path for path in paths if storage.suffix(path) in suffixes)
+    if not images:
+        raise ValueError("it holds no images")
+    return images
+
+
+def _is_zarr(location: str) -> bool:
+    if storage.suffix(location) in _FILES or "?" in location:
+        return False
+    return any(storage.filesystem(location).isfile(f"{location}/{marker}") for marker in _ZARR_MARKERS)

@@ -1,0 +1,195 @@
+"""Give GDAL the files of a bucket or a web server, through fsspec and a cache on the local disk.
+
+A search comes back to the same parts of a scene in every round, from every worker of a machine.
+"""
+
+import io
+import posixpath
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from rasterio.abc import FileContainer
+
+from msr_batch import storage
+from msr_batch.digest import digest
+
+_BLOCK, _UNCACHED_BLOCK = 2**20, 2**16  # without a cache only headers and samples are read
+_MOST_BLOCKS = 4096  # that one process keeps on the disk
+ROOT = "remote"  # stands for the host in GDAL's paths, which its errors quote: a URL may hold a password
+
+
+class Entry(NamedTuple):
+    path: str
+    size: int
+    version: str
+
+
+class BlockCache:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._written = folder, deque[Path]()
+
+    def get(self, key: str, fetch: Callable[[], bytes]) -> bytes:
+        path = self.folder / key
+        with suppress(OSError):
+            return path.read_bytes()
+        block = fetch()
+        with suppress(OSError):  # a full disk costs only the cache
+            storage.write_bytes(str(path), block)
+            self._written.append(path)
+            if len(self._written) > _MOST_BLOCKS:
+                self._written.popleft().unlink()
+        return block
+
+
+class RemoteFiles(FileContainer):
+    """One file and its neighbours. `known`, if given, is all that exists of the file and its sidecars."""
+
+    def __init__(self, location: str, known: tuple[Entry, ...] | None, cache: BlockCache | None) -> None:
+        address, mark, query = location.partition("?") if storage.is_http(location) else (location, "", "")
+        self._host, self._query = "{}://{}".format(*urlsplit(address)[:2]), mark + query
+        self.path = ROOT + address.removeprefix(self._host)
+        self._files, self._cache = storage.filesystem(location), cache
+        self._stem = posixpath.splitext(self.path)[0]
+        self._failure: Exception | None = None
+        if known is None and location.startswith("s3://"):
+            known = self._listed()
+        self._complete = known is not None
+        self._entries: dict[str, Entry | None] = {entry.path: entry for entry in known or ()}
+        self.used: set[Entry] = set()
+        self.block_size = _BLOCK if cache else _UNCACHED_BLOCK
+        self.block = lru_cache(4)(self._block)
+
+    def check(self) -> None:
+        """GDAL cannot be told why a read failed, and takes a sidecar that fails for one that is absent."""
+        failure, self._failure = self._failure, None
+        if failure:
+            raise OSError(f"{type(failure).__name__}: {failure}")
+
+    def entry(self, path: str) -> Entry | None:
+        path = posixpath.normpath(path) if "/." in path else path
+        if path not in self._entries and path.startswith(f"{ROOT}/"):
+            ruled_out = self._complete and path.startswith(self._stem)
+            self._entries[path] = None if ruled_out else self.guarded(lambda: self._look_up(path))
+        if entry := self._entries.get(path):
+            self.used.add(entry)
+        return entry
+
+    def text_sidecars(self) -> dict[str, bytes]:
+        """By name, the small ones that GDAL has asked for."""
+        small = (each for each in self.used if each.path.startswith(self._stem) and each.size < _BLOCK)
+        return {
+            posixpath.basename(each.path): _File(self, each).read()
+            for each in small
+            if each.path != self.path
+        }
+
+    def guarded(self, attempt: Callable[[], Any]) -> Any:
+        try:
+            return None if self._failure else attempt()
+        except Exception as error:
+            self._failure = error
+            return None
+
+    def _url(self, path: str) -> str:
+        return self._host + path.removeprefix(ROOT) + self._query
+
+    def _listed(self) -> tuple[Entry, ...] | None:
+        """One request, where GDAL would ask for each of twenty sidecars."""
+        asked = {"Bucket": self._host.removeprefix("s3://"), "Prefix": self._stem.removeprefix(f"{ROOT}/")}
+        with suppress(PermissionError):  # some buckets can be read but not listed
+            page = storage.retried(
+                self._host, lambda: self._files.call_s3("list_objects_v2", Delimiter="/", **asked)
+            )
+            if not page["IsTruncated"]:
+                rows = page.get("Contents", ())
+                return tuple(Entry(f"{ROOT}/{row['Key']}", row["Size"], row["ETag"]) for row in rows)
+        return None
+
+    def _look_up(self, path: str) -> Entry | None:
+        def attempt() -> Entry | None:
+            try:
+                info = self._files.info(self._url(path))
+            except (FileNotFoundError, PermissionError) as error:
+                # fsspec gives a web server's every failure as a missing file.
+                status = getattr(error.__cause__, "status", 500) if storage.is_http(self._host) else 404
+                if status >= 429:
+                    raise OSError(error.__cause__) from None
+                if path == self.path and (status != 404 or isinstance(error, PermissionError)):
+                    raise PermissionError("access is refused") from None
+                return None
+            return Entry(path, info["size"], version_of(info)) if info["type"] == "file" else None
+
+        return storage.retried(self._host, attempt)
+
+    def _block(self, entry: Entry, number: int) -> bytes:
+        start, stop = number * self.block_size, min((number + 1) * self.block_size, entry.size)
+
+        def attempt() -> bytes:
+            block = self._files.cat_file(self._url(entry.path), start=start, end=stop)
+            block = block[start:stop] if len(block) == entry.size else block  # a server may ignore the range
+            if len(block) != stop - start:
+                raise OSError(f"the server sent {len(block)} of {stop - start} bytes")
+            return block
+
+        def fetch() -> bytes:
+            return storage.retried(self._host, attempt)
+
+        return (
+            self._cache.get(digest(self._url(entry.path), entry, number), fetch) if self._cache else fetch()
+        )
+
+    def open(self, path: str, mode: str = "r", **options: Any) -> "_File":
+        return _File(self, self._existing(path))
+
+    def isfile(self, path: str) -> bool:
+        return self.entry(path) is not None
+
+    def size(self, path: str) -> int:
+        return self._existing(path).size
+
+    def _existing(self, path: str) -> Entry:
+        if not (entry := self.entry(path)):
+            raise FileNotFoundError(path)
+        return entry
+
+    def isdir(self, path: str) -> bool:
+        return False
+
+    def ls(self, path: str) -> list[str]:
+        return []
+
+    def mtime(self, path: str) -> int:
+        return 0
+
+    def rm(self, path: str) -> None:
+        raise PermissionError(path)
+
+
+class _File(io.RawIOBase):
+    def __init__(self, files: RemoteFiles, entry: Entry) -> None:
+        self._files, self._entry, self._at = files, entry, 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._entry.size)[whence]
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        stop, parts = min(self._at + size if size >= 0 else self._entry.size, self._entry.size), []
+        while self._at < stop:
+            number, skip = divmod(self._at, self._files.block_size)
+            if not (block := self._files.guarded(partial(self._files.block, self._entry, number))):
+                break
+            parts.append(block[skip : skip + stop - self._at])
+            self._at += len(parts[-1])
+        return b"".join(parts)
+
+
+def version_of(info: dict[str, Any]) -> str:
+    """What changes when a file does, by whichever name its file system gives that."""
+    keys = ("size", "mtime", "ETag", "etag", "Last-Modified")
+    return " ".join(str(info[key]) for key in keys if key in info)

@@ -1,0 +1,49 @@
+"""Where a scene's pixels are, in a form that any worker can open."""
+
+import re
+from dataclasses import dataclass
+
+from msr_batch import storage
+from msr_batch.imagery.band_stack import BandStack
+from msr_batch.imagery.gdal_raster import GdalRaster
+from msr_batch.imagery.raster import Raster
+from msr_batch.imagery.remote import BlockCache, Entry, RemoteFiles
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # as the user gave it, less any secret
+    parts: tuple[str, ...]  # one location, or one for each of `band_names`
+    band_names: tuple[str, ...] = ()
+    is_zarr: bool = False
+    alpha: bool = True  # whether a band that is called alpha is one
+    entries: tuple[tuple[Entry, ...], ...] = ()  # for each remote part, its file and sidecars, once known
+
+    @property
+    def location(self) -> str:
+        return self.parts[0]
+
+    def remotes(self, cache: BlockCache | None = None) -> list[RemoteFiles | None]:
+        return [
+            RemoteFiles(part, self.entries[index] if self.entries else None, cache)
+            if storage.is_url(part) and not self.is_zarr
+            else None
+            for index, part in enumerate(self.parts)
+        ]
+
+    def open(self, remotes: list[RemoteFiles | None]) -> Raster:
+        if self.is_zarr:
+            from msr_batch.imagery.zarr_raster import open_zarr  # slow to import
+
+            return open_zarr(self.location)
+        for remote in filter(None, remotes):
+            if not remote.entry(remote.path):
+                remote.check()
+                raise FileNotFoundError
+        rasters = [GdalRaster(*opening, self.alpha) for opening in zip(self.parts, remotes, strict=True)]
+        return BandStack(rasters, self.band_names) if self.band_names else rasters[0]
+
+
+def is_gdal_name(name: str) -> bool:
+    """Such as that of a subdataset, or of a file in a zip."""
+    return bool(re.match(r"/vsi\w+/|[A-Z][A-Za-z0-9_]+:(?!//)", name))

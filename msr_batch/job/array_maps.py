@@ -1,0 +1,95 @@
+"""Saliency maps of arrays in memory: at once for NumPy, and chunk by chunk for Dask."""
+
+import copy
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from msr_batch.config import EntropyOptions, MapSettings
+from msr_batch.errors import SettingsError, SourceError, explained
+from msr_batch.grid import Octave, Rect
+from msr_batch.imagery.arrays import as_data_array, nodata_of
+from msr_batch.imagery.raster import Header, Patch, colours_of, mask_values
+from msr_batch.imagery.reader import OctaveReader, Reader, level_for
+from msr_batch.imagery.scene import Scene
+from msr_batch.imagery.source import Source
+from msr_batch.imagery.view import Sample, View, bands_shown, choose_bands, stretch_of
+from msr_batch.saliency.mapper import Mapper
+
+_TAKEN = {"scorer", "beta", "contrast", "seed", "bands", "stretch", *EntropyOptions.model_fields}
+_SAMPLED_ROWS, _SMALLEST_CHUNK, _LARGEST_CHUNK = 256, 1024, 8192
+
+
+class _Array:
+    """Reads parts of an array as a scene. Not a dataclass, which Dask would take apart."""
+
+    def __init__(self, header: Header, bands: tuple[int, ...], nodata: float | None, mapper: Mapper) -> None:
+        self.header, self._bands, self._nodata, self._mapper = header, bands, nodata, mapper
+        self._values, self._held, self._octave = np.empty(0), header.bounds(), Octave(0, 1, header.bounds())
+
+    def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
+        pixels = self._values[rect.within(self._held).yx].take(bands, axis=2)
+        return mask_values(np.abs(pixels) if pixels.dtype.kind == "c" else pixels, self._nodata)
+
+    def close(self) -> None:
+        pass
+
+    def needed(self, rect: Rect) -> Rect:
+        mapper, octave = self._mapper, self._octave
+        scale = mapper.scale(octave)
+        held = mapper.blocks.pixels_needed(mapper.held_for(octave, rect, 1), octave.bounds(scale))
+        return held.scale(1 / scale).grow(4 * 2 ** level_for(scale)).clip(octave.bounds())
+
+    def stretch(self, rows: np.ndarray) -> tuple[float, float]:
+        rect = Rect(0, 0, rows.shape[1], len(rows))
+        return stretch_of([Sample.of(self._holding(rows, rect).read(0, rect, self._bands))])
+
+    def draw(self, values: np.ndarray, rect: Rect, stretch: tuple[float, float] | None) -> np.ndarray:
+        scene = Scene(Source("the array", ("",)), self.header, View(self._bands, self._bands, stretch), "")
+        reader = Reader(scene, self._holding(values, self.needed(rect)))
+        return self._mapper.picture(OctaveReader(reader, self._octave), rect, 1)
+
+    def _holding(self, values: np.ndarray, rect: Rect) -> "_Array":
+        part = copy.copy(self)
+        part._values, part._held = values, rect
+        return part
+
+
+def map_of_array(array: Any, values: dict[str, Any]) -> Any:
+    if unknown := values.keys() - _TAKEN:
+        raise SettingsError(f"saliency_map takes {', '.join(sorted(_TAKEN))}, and not {min(unknown)}")
+    settings = MapSettings.parse(sources="array", out="memory", **values)
+    with explained(SourceError, "cannot use the array"):
+        image = as_data_array(array)
+        data = image.data if image.ndim == 3 else image.data[..., None]
+        colours = colours_of(image[image.dims[2]].values if image.ndim == 3 else np.zeros(1))
+        dtype = np.zeros(0, data.dtype).real.dtype.name
+        header = Header(data.shape[1], data.shape[0], dtype, colours, True, "tiles", (0,), None)
+        bands = bands_shown(header, choose_bands(header, settings.bands))
+    source = _Array(header, bands, nodata_of(image), Mapper.of(settings.scorer, settings))
+    lazy, stretch = (
+        isinstance(data, da.Array),
+        settings.stretch if isinstance(settings.stretch, tuple) else None,
+    )
+    call = dask.delayed if lazy else lambda function: function
+    if not stretch and dtype != "uint8":
+        stretch = call(source.stretch)(data[:: -(-len(data) // _SAMPLED_ROWS)])
+
+    def part(rect: Rect) -> Any:
+        piece = call(source.draw)(data[source.needed(rect).yx], rect, stretch)
+        return da.from_delayed(piece, (rect.height, rect.width), np.float32) if lazy else piece
+
+    # Each chunk needs its surroundings too, so small ones would repeat much of the work.
+    steps = np.clip(data.chunksize[:2], _SMALLEST_CHUNK, _LARGEST_CHUNK) if lazy else (_LARGEST_CHUNK,) * 2
+    down, across = ([*range(0, side, step), side] for side, step in zip(data.shape, steps, strict=False))
+    rows = [[part(Rect(x0, y0, x1, y1)) for x0, x1 in pairwise(across)] for y0, y1 in pairwise(down)]
+    result = da.block(rows) if lazy else np.block(rows)
+    if not isinstance(array, xr.DataArray):
+        return result
+    coords = {name: coord for name, coord in image.coords.items() if set(coord.dims) <= set(image.dims[:2])}
+    return xr.DataArray(result, coords, image.dims[:2], "saliency")

@@ -1,0 +1,144 @@
+"""`msr-batch plan`: a run's size, from headers alone, and its time, from a trial on this machine."""
+
+import dataclasses
+import time
+from dataclasses import dataclass
+from math import ceil
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from msr_batch.detections import boxes
+from msr_batch.grid import Rect
+from msr_batch.job.classifying import classify
+from msr_batch.job.cluster import Workers, connect, local_workers
+from msr_batch.job.detecting import detect
+from msr_batch.job.dispatch import MOST_CANVASES, WINDOWS_TASK
+from msr_batch.job.request import Request, read_request
+from msr_batch.job.workspace import Workspace
+from msr_batch.report.words import counted, duration
+from msr_batch.selection.crops import Look, slice_crops, window_crops
+from msr_batch.selection.packing import pack
+from msr_batch.selection.saliency_scorer import surveyor
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_TRIAL_SIDE = 2048
+_GOOD_SHARE = 0.25  # of the detector's work, in a default run on sparse objects
+_START, _FITS = 6, 25  # seconds, on any number of workers
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    scenes: int
+    pixels: int
+    slices: int
+    tasks: int  # of an exhaustive run
+    file_bytes: int
+    decoded_bytes: int
+    stored_bytes: int  # before compression
+    slots: int
+    seconds: float  # of an exhaustive run
+    least_seconds: float  # if selection works well
+
+    def __repr__(self) -> str:
+        files, decoded, stored = (
+            tqdm.format_sizeof(each, "B") for each in (self.file_bytes, self.decoded_bytes, self.stored_bytes)
+        )
+        pixels, cores = tqdm.format_sizeof(self.pixels, "px"), counted(self.slots, "core")
+        lines = [
+            f"{counted(self.scenes, 'scene')}, {pixels}, {counted(self.slices, 'slice')}",
+            f"Tasks: about {self.tasks:,}",
+            f"To read: {files} of files, {decoded} once decoded",
+            f"To store: up to {stored}",
+            f"Time on {cores} like this machine's: about {duration(self.seconds)} for every slice",
+        ]
+        if self.least_seconds < 0.9 * self.seconds:
+            lines[-1] += f", and down to {duration(self.least_seconds)} with selection"
+        return "\n".join(lines)
+
+
+def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
+    with TemporaryDirectory() as scratch:
+        request = read_request(values | {"out": scratch}, client is not None)
+        survey_cost, detector_cost = _trial(request)
+    job, settings, sliding = request.job, request.settings, request.rules.sliding
+    slots = local_workers(settings, request.slices)
+    if client or settings.scheduler:
+        with connect(settings, client, 0) as connected:
+            slots = max(Workers(connected, None).slots(), 1)
+
+    share = np.array(
+        [1 if scene.area is None else scene.area.area / scene.bounds.area for scene in job.scenes]
+    )
+    pixels = np.array([scene.header.bounds().area for scene in job.scenes]) * share
+    depth = np.array(
+        [len(scene.header.colours) * np.dtype(scene.header.dtype).itemsize for scene in job.scenes]
+    )
+    levels = np.array([sum(0.25**level for level in copy.levels) if copy else 0 for copy in job.copies])
+    searched = float(job.octaves.extents.prod(axis=1) @ share[job.octaves.scenes])
+    slices = ceil(request.slices * searched / job.octaves.extents.prod(axis=1).sum())
+    tiles, beta = ceil(searched / job.tile_size**2), surveyor(settings, sliding).map_scale or 0
+    detecting = ceil(pixels.sum() / WINDOWS_TASK**2 if sliding else slices / MOST_CANVASES)
+    survey, everything = (
+        searched * survey_cost / slots,
+        (searched if sliding else slices) * detector_cost / slots,
+    )
+    selected = (settings.budget or _GOOD_SHARE) * everything + (_FITS + 2 * survey) * (
+        settings.scorer == "tuned"
+    )
+    return Estimate(
+        scenes=len(job.scenes),
+        pixels=round(pixels.sum()),
+        slices=slices,
+        tasks=tiles + ceil(pixels @ (levels > 0) / job.tile_size**2) + detecting,
+        file_bytes=round(share @ [scene.size for scene in job.scenes]),
+        decoded_bytes=round(pixels @ depth),
+        stored_bytes=round(pixels @ (levels * depth + 4 * beta**2 * (levels > 0))),
+        slots=slots,
+        seconds=_START + survey + everything,
+        least_seconds=_START + survey + (everything if settings.recall == 1 else min(selected, everything)),
+    )
+
+
+def _trial(request: Request) -> tuple[float, float]:
+    """Seconds on one core: to score a pixel, and to search a slice or, by windows, a pixel."""
+    job, grid, sliding = request.job, request.rules.grid, request.rules.sliding
+    recipe = job.recipe
+    if recipe and request.settings.scheduler:  # its GPU may be the workers' alone
+        recipe = dataclasses.replace(recipe, options=recipe.options.model_copy(update={"device": "cpu"}))
+    workspace = Workspace(dataclasses.replace(job, copies=(None,) * len(job.scenes), recipe=recipe))
+    scorer, extent_xy = surveyor(request.settings, sliding), job.octaves.extents[0]
+    corner = Rect(0, 0, _TRIAL_SIDE, _TRIAL_SIDE).clip(job.octaves[0].bounds())
+
+    def search() -> float:
+        if not sliding:
+            detect(
+                workspace,
+                list(pack(slice_crops(grid, 0, np.zeros((1, 2), int), extent_xy), grid.size_xy)),
+                request.looking,
+            )
+            return 1
+        cells = sliding.fitting(np.minimum(extent_xy, np.add(sliding.window_xy or 0, 256))[None])
+        classify(
+            workspace, window_crops(0, cells[boxes.area(cells) > 0], sliding, Look.SLICE), request.looking
+        )
+        return max(float(boxes.area(cells)[0] * np.prod(sliding.stride_xy)), 1)
+
+    threads = cv2.getNumThreads()
+    try:
+        with threadpool_limits(1):
+            cv2.setNumThreads(1)
+            search()  # the first call is slow
+            started = time.perf_counter()
+            scorer.score(workspace.octave(0), scorer.lattice.covering(corner))
+            scored = time.perf_counter()
+            amount = search()
+            return (scored - started) / corner.area, (time.perf_counter() - scored) / amount
+    finally:
+        cv2.setNumThreads(threads)

@@ -1,0 +1,130 @@
+"""`msr-batch evaluate`: choose what the labels and options allow to be measured, and run it as a job."""
+
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from msr_batch import storage
+from msr_batch.config import EvaluateSettings, Settings
+from msr_batch.errors import SettingsError
+from msr_batch.evaluation.labels import read_labels
+from msr_batch.evaluation.outcome import FILES, Evaluation
+from msr_batch.evaluation.tables import Tables
+from msr_batch.imagery.finding import find_sources
+from msr_batch.imagery.scene import describe_all
+from msr_batch.job.ledger import claim
+from msr_batch.job.request import Request, read_request, with_detector_defaults
+from msr_batch.job.status import Lease
+from msr_batch.report.result import Result
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_SWEPT = {"scorer", "beta", "contrast", "resolution", "budget", "labels", "results"}
+
+
+def evaluate_job(values: dict[str, Any], client: "Client | None") -> Evaluation:
+    evaluation = (
+        _score_run(values) if values.get("results") else _measure(EvaluateSettings.parse(**values), client)
+    )
+    evaluation.write()
+    return evaluation
+
+
+def _score_run(values: dict[str, Any]) -> Evaluation:
+    result = Result.open(values["results"])
+    searched = {
+        entry["files"][0]: entry["source"]
+        for entry in result.report["scenes"]
+        if entry["status"] != "unreadable"
+    }
+    settings = EvaluateSettings.parse(
+        **{"sources": list(searched), "aoi": result.report["settings"]["aoi"]} | values
+    )
+    if "detector" in settings.model_fields_set:
+        raise SettingsError("give --results or --detector, not both")
+    headers_only = settings.model_copy(update={"bands": (1,), "stretch": (0, 1), "gsd": None})
+    scenes, _ = describe_all(find_sources(settings.sources), headers_only)
+    numbers = {searched.get(scene.source.location, scene.name): number for number, scene in enumerate(scenes)}
+    if strangers := numbers.keys() - set(searched.values()):
+        raise SettingsError(f"the run in {result.out} did not search {min(strangers)}")
+    labels = read_labels(settings.labels, scenes, boxes_of_masks=True)
+    claim(storage.absolute(settings.out), FILES)
+
+    table = result.detections.to_pandas()
+    table = table[table["source"].isin(numbers)]
+    tables = Tables(
+        Evaluation(settings.out, labels.problems),
+        labels.objects,
+        len(scenes),
+        _classes_of(result),
+        settings.class_blind,
+    )
+    box = table[["x_min", "y_min", "x_max", "y_max"]].to_numpy()
+    found, labelled = tables.objects(table["source"].map(numbers).to_numpy(int), box, table["label"].tolist())
+    tables.detection({}, float(result.report["window_share"]), found, table["score"].to_numpy(), labelled)
+    return tables.evaluation
+
+
+def _classes_of(result: Result) -> dict[int, str]:
+    return {int(number): name for number, name in result.report["labels"].items()}
+
+
+def _no_detector(window: np.ndarray) -> list[Any]:
+    """Lends its input size and stride to the flawless detector, and is never called."""
+    return []
+
+
+def _measure(settings: EvaluateSettings, client: "Client | None") -> Evaluation:
+    flawless = settings.detector == "flawless"
+    shared = {name: value for name, value in settings.given().items() if name not in _SWEPT}
+    shared |= {"detector": _no_detector} if flawless else {}
+    request = read_request(shared | {"beta": max(settings.beta or [0]) or None}, client is not None, FILES)
+    wants_objects = "detector" in settings.model_fields_set
+    labels = read_labels(settings.labels, request.job.scenes, wants_objects)
+    variants = list(_variants(settings, request))
+    if labels.masks and not wants_objects and (odd := {"tuned", "random"} & set(settings.scorer)):
+        raise SettingsError(f"--scorer {min(odd)} has no map to compare with masks; give a --detector too")
+    if min(settings.resolution) < request.job.octaves.scales.min():
+        raise SettingsError(
+            f"--resolution {min(settings.resolution):g} is below the coarsest octave; give more --octaves"
+        )
+
+    from msr_batch.job.driver import started
+    from msr_batch.job.masks import compare_maps
+    from msr_batch.job.search import Search
+    from msr_batch.job.sweep import Sweep
+
+    evaluation = Evaluation(settings.out, labels.problems)
+    with Lease(request.job.out) as lease, started(request, client, lease) as runner:
+        search = Search(request, runner)
+        if labels.masks:
+            compare_maps(search, labels.masks, variants, evaluation)
+        if len(labels.objects):
+            tables = Tables(
+                evaluation, labels.objects, len(request.job.scenes), request.labels, settings.class_blind
+            )
+            Sweep(search, tables, flawless, settings.budget).run(variants, settings.resolution)
+    return evaluation
+
+
+def _variants(settings: EvaluateSettings, request: Request) -> list[Settings]:
+    """Each once: chance has no beta or contrast, and the tuned scorer chooses its own beta."""
+    chosen = dict.fromkeys(
+        (
+            scorer,
+            None if scorer in ("random", "tuned", "sr") else beta,
+            None if scorer == "random" else contrast,
+        )
+        for scorer, beta, contrast in product(
+            settings.scorer, settings.beta or [None], settings.contrast or [None]
+        )
+    )
+    return [
+        with_detector_defaults(
+            Settings.parse(**request.chosen.given() | {"scorer": scorer, "beta": beta, "contrast": contrast}),
+            request.detector_defaults,
+        )
+        for scorer, beta, contrast in chosen
+    ]

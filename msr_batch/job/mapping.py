@@ -1,0 +1,167 @@
+"""`msr-batch saliency`: the workers make each scene's map tile by tile, and this process writes it."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+import rasterio
+import rasterio.shutil
+from rasterio.control import GroundControlPoint
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.windows import Window
+
+from msr_batch import storage
+from msr_batch.config import MapSettings
+from msr_batch.errors import OutputError, SettingsError, explained
+from msr_batch.grid import Octave, Octaves, Rect
+from msr_batch.imagery.finding import find_sources
+from msr_batch.imagery.reader import needs_ingest
+from msr_batch.imagery.scene import Scene, describe_all
+from msr_batch.job.cluster import connect
+from msr_batch.job.pyramids import build_pyramids, copy_of
+from msr_batch.job.records import Record
+from msr_batch.job.request import check_cluster
+from msr_batch.job.runner import Runner, running
+from msr_batch.job.task import Task
+from msr_batch.job.workspace import Copy, Job, Workspace
+from msr_batch.saliency.mapper import Mapper
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_LARGEST_PNG = 2**26  # pixels
+_ENDINGS = {".tif": "tif", ".tiff": "tif", ".zarr": "zarr", ".png": "png"}
+Pieces = Iterator[tuple[Rect, np.ndarray]]
+
+
+def write_maps(values: dict[str, Any], client: "Client | None") -> list[str]:
+    settings = MapSettings.parse(**values)
+    check_cluster(settings, client is not None)
+    if settings.aoi:
+        raise SettingsError("--aoi does not go with saliency, which maps whole scenes")
+    scenes, _ = describe_all(find_sources(settings.sources, settings.bands), settings)
+    kind, mapper = (
+        _ENDINGS.get(storage.suffix(settings.out), settings.format),
+        Mapper.of(settings.scorer, settings),
+    )
+    targets, work = _targets(settings, scenes, kind), f"{storage.absolute(settings.out)}.msr-batch-work"
+    octaves = Octaves(Octave(number, 1, scene.bounds) for number, scene in enumerate(scenes))
+    copies = (
+        copy_of(scene, f"{work}/scenes.zarr", 1, settings.tile_size) if needs_ingest(scene.header) else None
+        for scene in scenes
+    )
+    job = Job(work, settings.tile_size, tuple(scenes), tuple(copies), octaves)
+    tiles = sum(scene.bounds.scale(1 / settings.tile_size).area for scene in scenes)
+    try:
+        with connect(settings, client, tiles) as connected, running(job, connected, settings.quiet) as runner:
+            build_pyramids(runner, job)
+            for number, (scene, target) in enumerate(zip(scenes, targets, strict=True)):
+                scale = 1 if kind == "png" else mapper.scale(octaves[number])
+                bounds = scene.bounds.scale(scale)
+                pieces = _pieces(
+                    runner, number, mapper, bounds, scale, max(round(job.tile_size * scale), 512)
+                )
+                with explained(OutputError, f"cannot write {target}"):
+                    _WRITERS[kind](storage.absolute(target), scene, bounds, scale, pieces)
+    finally:
+        with suppress(FileNotFoundError):
+            storage.filesystem(work).rm(work, recursive=True)
+    return targets
+
+
+def _targets(settings: MapSettings, scenes: list[Scene], kind: str) -> list[str]:
+    if kind == "png" and (
+        large := next((scene for scene in scenes if scene.bounds.area > _LARGEST_PNG), None)
+    ):
+        raise SettingsError(
+            f"{large.name} is too large for a PNG, at over {_LARGEST_PNG / 1e6:.0f} Mpx; write a .tif"
+        )
+    if storage.suffix(settings.out) not in _ENDINGS:
+        stems = [storage.name_of(scene.name).stem for scene in scenes]
+        counts = Counter(stem.casefold() for stem in stems)
+        targets = [
+            f"{settings.out}/{stem}{f'-{n}' * (counts[stem.casefold()] > 1)}.{kind}"
+            for n, stem in enumerate(stems)
+        ]
+    elif len(scenes) > 1:
+        raise SettingsError(
+            f"there are {len(scenes)} scenes, so --out must be a folder; --format sets their kind"
+        )
+    else:
+        targets = [settings.out]
+    if taken := next((target for target in targets if storage.exists(storage.absolute(target))), None):
+        raise OutputError(f"{taken} exists; choose another --out")
+    return targets
+
+
+def _pieces(runner: Runner, octave: int, mapper: Mapper, bounds: Rect, scale: float, side: int) -> Pieces:
+    rects = list(bounds.split(side, side))
+    for index, record in runner.stream(
+        "saliency", [Task(draw, (octave, mapper, rect, scale), None) for rect in rects]
+    ):
+        yield rects[index], record["map"]
+
+
+def draw(workspace: Workspace, octave: int, mapper: Mapper, rect: Rect, scale: float) -> Record:
+    return {"map": mapper.picture(workspace.octave(octave), rect, scale)}
+
+
+def _write_png(location: str, scene: Scene, bounds: Rect, scale: float, pieces: Pieces) -> None:
+    values = np.empty((bounds.height, bounds.width), np.float32)
+    for rect, piece in pieces:
+        values[rect.yx] = np.nan_to_num(piece)
+    grey = cv2.normalize(values, values, 0, 255, cv2.NORM_MINMAX).round().astype(np.uint8)
+    storage.write_bytes(location, cv2.imencode(".png", grey)[1].tobytes())
+
+
+def _write_cog(location: str, scene: Scene, bounds: Rect, scale: float, pieces: Pieces) -> None:
+    place: dict[str, Any] = {}
+    if georeference := scene.header.georeference and scene.header.georeference.coarser(_cell(scene, scale)):
+        points = [GroundControlPoint(y, x, *point) for x, y, *point in georeference.control_points]
+        placing = (
+            {"transform": rasterio.Affine(*georeference.transform)}
+            if georeference.transform
+            else {"gcps": points}
+        )
+        place = {"crs": georeference.crs_wkt, **placing} if georeference.transform or points else {}
+    layout = {"tiled": True, "blockxsize": 512, "blockysize": 512, "bigtiff": "if_safer", "nodata": np.nan}
+    with (
+        TemporaryDirectory() as folder,
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+    ):
+        plain = Path(folder, "map.tif")
+        with rasterio.open(plain, "w", "GTiff", *bounds[2:], 1, dtype="float32", **layout, **place) as file:
+            for rect, piece in pieces:
+                file.write(piece, 1, window=Window.from_slices(*rect.yx))
+        with storage.writing(location) as path:
+            options = {"compress": "zstd", "level": 1, "predictor": "yes", "bigtiff": "if_safer"}
+            rasterio.shutil.copy(plain, path, driver="COG", overview_resampling="average", **options)
+
+
+def _write_zarr(location: str, scene: Scene, bounds: Rect, scale: float, pieces: Pieces) -> None:
+    from msr_batch.imagery.geozarr import GridGroup
+
+    root = Copy(location, "", ()).open()
+    try:
+        GridGroup(root, None, bounds, _cell(scene, scale), scene.header.georeference).add(
+            "saliency", "float32", (512, 512)
+        )
+        array: Any = root["saliency"]
+        for rect, piece in pieces:
+            array[rect.yx] = piece
+    except BaseException:
+        storage.filesystem(location).rm(location, recursive=True)  # a part of a map would pass for the whole
+        raise
+
+
+def _cell(scene: Scene, scale: float) -> tuple[float, float]:
+    return 1 / (scale * scene.zoom_xy[0]), 1 / (scale * scene.zoom_xy[1])
+
+
+_WRITERS = {"png": _write_png, "tif": _write_cog, "zarr": _write_zarr}

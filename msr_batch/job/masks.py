@@ -1,0 +1,72 @@
+"""Compare saliency maps with masks, pixel by pixel."""
+
+from collections import defaultdict
+from contextlib import closing
+
+import numpy as np
+
+from msr_batch.config import Settings
+from msr_batch.errors import SourceError, explained
+from msr_batch.evaluation.formats import marked, open_mask
+from msr_batch.evaluation.measures import precision_and_recall
+from msr_batch.evaluation.outcome import Evaluation
+from msr_batch.evaluation.tables import add_saliency, variant_of
+from msr_batch.grid import Rect
+from msr_batch.imagery.reader import Reader
+from msr_batch.imagery.scene import Scene
+from msr_batch.job.records import Record
+from msr_batch.job.search import Search
+from msr_batch.job.task import Task
+from msr_batch.job.workspace import Workspace
+from msr_batch.saliency.mapper import Mapper
+
+_DROPPED_BITS = 13  # of a float32, which leaves its range and ten bits of precision
+
+
+def compare_maps(
+    search: Search, masks: dict[int, str], variants: list[Settings], evaluation: Evaluation
+) -> None:
+    job, variants = search.job, [each for each in variants if each.scorer not in ("tuned", "random")]
+    mappers, tasks, scenes = [Mapper.of(each.scorer, each) for each in variants], [], []
+    for scene, location in masks.items():
+        with explained(SourceError, f"cannot use the mask {location}"):
+            mask = open_mask(location, job.scenes[scene])
+        for tile in mask.bounds.split(job.tile_size, job.tile_size):
+            tasks.append(
+                Task(
+                    count_values,
+                    (int(job.octaves.first_of(np.array(scene))), mask, tile, mappers),
+                    None,
+                    tile.area,
+                )
+            )
+            scenes.append(scene)
+    by_scene = defaultdict(list)
+    for scene, record in zip(scenes, search.runner.run("saliency", tasks), strict=True):
+        by_scene[scene].append(record)
+    for index, settings in enumerate(variants):
+        counts = (np.hstack([record[str(index)] for record in records]) for records in by_scene.values())
+        add_saliency(
+            evaluation, variant_of(settings), [precision_and_recall(*each) for each in counts if each.size]
+        )
+
+
+def count_values(workspace: Workspace, octave: int, mask: Scene, tile: Rect, mappers: list[Mapper]) -> Record:
+    """For each map: how many pixels of each value lie inside the mask and outside it, and those values."""
+    with closing(Reader.open(mask)) as reader:
+        inside = marked(reader.read_input(1, tile).pixels)
+    record = {}
+    for index, mapper in enumerate(mappers):
+        values = mapper.picture(workspace.octave(octave), tile, 1)
+        valid, codes = ~np.isnan(values), np.abs(values).view(np.uint32) >> _DROPPED_BITS
+        counts = np.array(
+            [
+                np.bincount(codes[valid & side], minlength=2 ** (31 - _DROPPED_BITS))
+                for side in (inside, ~inside)
+            ]
+        )
+        present = np.flatnonzero(counts.any(axis=0))
+        record[str(index)] = np.vstack(
+            [counts[:, present], (present.astype(np.uint32) << _DROPPED_BITS).view(np.float32)]
+        )
+    return record

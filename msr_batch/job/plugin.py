@@ -1,0 +1,126 @@
+"""What a worker holds for a job, and the check that it is fit to work on it."""
+
+import asyncio
+import os
+import shutil
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import cv2
+from distributed import Worker, WorkerPlugin, get_worker
+from rasterio.env import set_gdal_config
+from threadpoolctl import threadpool_limits
+
+import msr_batch
+from msr_batch import storage
+from msr_batch.digest import digest
+from msr_batch.errors import ClusterError, MsrBatchError, OutputError, explained
+from msr_batch.imagery.remote import BlockCache
+from msr_batch.job.records import Record
+from msr_batch.job.task import Task
+from msr_batch.job.workspace import Job, Workspace
+
+_GDAL_CACHE = 192 * 2**20
+_PLACES_CHECKED = 8
+
+
+class JobPlugin(WorkerPlugin):
+    """The scheduler gives this to every worker once, also to one that joins later."""
+
+    def __init__(self, job: Job) -> None:
+        self.name = f"msr-batch-{digest(job.out)}"  # a run that continues replaces what a killed one left
+        self.token, self._job = uuid.uuid4().hex, job
+        self._version, self._endpoint = msr_batch.__version__, storage.endpoint()
+        self.marker = f"{job.out}/records/runs/{self.token}.marker"
+
+    def setup(self, worker: Worker) -> None:
+        # Beside the workers' own folders, so that all on one machine share it.
+        self._scratch = Path(worker.local_directory).parent / self.name
+        self.workspace, self._checked = Workspace(self._job, BlockCache(self._scratch)), False
+        self._worker = f"the worker {worker.name} at {worker.address}"
+        self._detects = not self._job.resource or self._job.resource in worker.state.total_resources
+        # Dask runs a task on each core already.
+        self._restore = ExitStack()
+        self._restore.callback(cv2.setNumThreads, cv2.getNumThreads())
+        self._restore.enter_context(threadpool_limits(1, user_api="blas"))
+        cv2.setNumThreads(1)
+        if "GDAL_CACHEMAX" not in os.environ:
+            set_gdal_config("GDAL_CACHEMAX", _GDAL_CACHE)
+
+    def teardown(self, worker: Worker) -> None:
+        self._restore.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def check(self) -> None:
+        if self._checked:
+            return
+        job = self._job
+        if (version := msr_batch.__version__) != self._version:
+            raise ClusterError(f"{self._worker} has msr-batch {version}, and the client has {self._version}")
+        parts = {part.rpartition("/")[0]: part for scene in job.scenes for part in scene.source.parts}
+        if (
+            self._endpoint
+            and not storage.endpoint()
+            and any(each.startswith("s3://") for each in (job.out, *parts))
+        ):
+            raise ClusterError(f"{self._worker} would go to AWS; give it AWS_ENDPOINT_URL, as the client has")
+        advice = "use S3, or a disk that all workers share"
+        for part in list(parts.values())[:_PLACES_CHECKED]:
+            with explained(ClusterError, f"{self._worker} cannot read {part} ({advice})"):
+                _touch(part)
+        with explained(ClusterError, f"{self._worker} cannot write to {job.out}"):
+            if not storage.exists(self.marker):
+                raise ValueError(f"it does not see that folder as the client does; {advice}")
+            storage.write_bytes(probe := f"{self.marker}-{uuid.uuid4().hex}", b"")
+            storage.remove(probe)
+        if self._detects and job.recipe and job.recipe.options.device != "cpu":
+            try:
+                self.workspace.detector  # noqa: B018
+            except MsrBatchError as error:
+                raise ClusterError(f"{self._worker}: {error}") from None
+        self._checked = True
+
+
+def _touch(location: str) -> None:
+    from msr_batch.imagery.source import is_gdal_name
+
+    files = storage.filesystem(location)
+    if (
+        not is_gdal_name(location)
+        and storage.retried(location, lambda: files.info(location))["type"] == "file"
+    ):
+        storage.retried(location, lambda: files.cat_file(location, start=0, end=1))
+
+
+async def check_worker(name: str, dask_worker: Worker) -> str | None:
+    """What is wrong with it, if anything."""
+    try:
+        await asyncio.to_thread(dask_worker.plugins[name].check)  # type: ignore[attr-defined]
+    except MsrBatchError as error:
+        return str(error)
+    return None
+
+
+class Call:
+    """Hides a task from Dask, which would otherwise search it for keys and rebuild its dataclasses."""
+
+    def __init__(self, plugin: JobPlugin, task: Task) -> None:
+        self._name, self._token, self._task = plugin.name, plugin.token, task
+
+    def __call__(self) -> Record | MsrBatchError:
+        plugin: Any = get_worker().plugins.get(self._name)
+        try:
+            if not plugin or plugin.token != self._token:
+                raise OutputError("another job has taken over this output")
+            plugin.check()
+            try:
+                return self._task.run(plugin.workspace)
+            except OSError as error:  # a source's errors have their own kind by now
+                raise OutputError(f"cannot write to {plugin.workspace.job.out}: {error}") from None
+        except MsrBatchError as error:
+            # Raised, Dask would log it, and its cause may not pickle.
+            bare = type(error)(str(error))
+            vars(bare).update(vars(error))
+            return bare

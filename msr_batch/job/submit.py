@@ -1,0 +1,44 @@
+"""Hand a job to a cluster. Its driver is a task there, which Dask starts again if its worker dies."""
+
+import time
+import uuid
+from contextlib import suppress
+from typing import Any
+
+import cloudpickle
+from distributed import Client, fire_and_forget, worker_client
+
+from msr_batch.errors import MsrBatchError, SettingsError
+from msr_batch.job.cluster import connect
+from msr_batch.job.driver import run_job
+from msr_batch.job.request import read_request
+from msr_batch.job.runner import running
+from msr_batch.job.status import Lease, Status, read_status
+
+_START = 60  # seconds to wait for the driver's first sign of life
+
+
+def submit_job(values: dict[str, Any], client: Client | None) -> Status:
+    if client is None and not values.get("scheduler"):
+        raise SettingsError("submit needs --scheduler: a local cluster would stop with this command")
+    request, submission = read_request(values | {"quiet": True}, client is not None), uuid.uuid4().hex
+    out = request.job.out
+    with connect(request.settings, client, 0) as connected:
+        # The workers are checked now, while the user is still here to be told.
+        with Lease(out, submission) as lease, running(request.job, connected, True, lease.watch):
+            lease.hand_over()
+        driver = connected.submit(
+            _drive, cloudpickle.dumps(request), submission, key=f"msr-batch-{submission}", priority=10
+        )
+        fire_and_forget(driver)
+        deadline = time.monotonic() + _START
+        while (status := read_status(out)).state == "submitted" and time.monotonic() < deadline:
+            if driver.status == "error":
+                raise SettingsError(f"the cluster could not start the job: {driver.exception()}")
+            time.sleep(0.1)
+    return status
+
+
+def _drive(request: bytes, submission: str) -> None:
+    with worker_client() as client, suppress(MsrBatchError):  # the status has it
+        run_job(cloudpickle.loads(request), client, submission)

@@ -1,0 +1,174 @@
+"""Measure each way of selecting against one exhaustive run of the detector, or against the labels alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from msr_batch.config import Settings
+from msr_batch.detections import boxes
+from msr_batch.detections.merge import merge
+from msr_batch.errors import SettingsError
+from msr_batch.evaluation.flawless import flawless_windows
+from msr_batch.evaluation.measures import matching, needed_shares
+from msr_batch.evaluation.tables import Tables, Variant, variant_of
+from msr_batch.job.planning import count_windows
+from msr_batch.job.scoring import Batch, Scored, Tile, batches
+from msr_batch.job.search import Search
+from msr_batch.job.slices import Slices
+from msr_batch.job.strategy import usual_cropping
+from msr_batch.job.task import Task
+from msr_batch.job.tuning import start_fit, steps_for
+from msr_batch.selection.saliency_scorer import surveyor
+from msr_batch.selection.tuned.examples import Examples
+from msr_batch.selection.tuned.scorer import Inputs, beta_for
+
+_FOLDS = 3
+
+
+class Sweep:
+    def __init__(self, search: Search, tables: Tables, flawless: bool, budgets: Sequence[float]) -> None:
+        self.search, self.tables, self.flawless, self.budgets = search, tables, flawless, budgets
+        self.octaves = search.job.octaves
+
+    def run(self, variants: list[Settings], resolutions: Sequence[float]) -> None:
+        search, sliding = self.search, self.search.rules.sliding
+        self.slices = Slices(
+            search.score(surveyor(variants[0], sliding), search.batches), search.rules, self.octaves
+        )
+        if self.flawless:
+            self.octave, self.box, self.matched = flawless_windows(self.tables.labels, self.octaves, sliding)
+            self.matching = np.arange(len(self.matched))
+        else:
+            self._detect()
+        for settings in variants:
+            for resolution in resolutions:
+                tiles = [
+                    tile
+                    for batch in search.batches
+                    for tile in batch
+                    if self.octaves[tile.octave].scale <= resolution + 1e-9
+                ]
+                before = self._scoring_work()
+                if settings.scorer == "tuned":
+                    scored = self._cross_validated(settings, tiles)
+                else:
+                    scored = search.score(
+                        surveyor(settings, sliding), list(batches(tiles, search.job.tile_size))
+                    )
+                self._measure(
+                    variant_of(settings) | {"resolution": resolution}, scored, self._scoring_work() - before
+                )
+
+    def _detect(self) -> None:
+        """Before merging, a per-window detector's answers do not depend on which other windows were run."""
+        search = self.search
+        findings = search.findings(search.run("detecting", self.slices.everything))
+        self.found = findings.sightings if search.rules.sliding else findings.detections
+        self.octave, self.box = findings.in_octave(self.found)
+        self.matching, self.matched = matching(*self._objects(self.found))
+        blank = dict.fromkeys(("scorer", "beta", "contrast", "resolution"))
+        self._add_detection(blank, 1.0, findings.detections)
+
+    def _objects(self, found: np.ndarray) -> tuple:
+        names = [self.search.request.labels.get(label, str(label)) for label in found["label"].tolist()]
+        return self.tables.objects(found["scene"], found["box"], names)
+
+    def _add_detection(self, variant: Variant, wsr: float, found: np.ndarray) -> None:
+        detections, labels = self._objects(found)
+        self.tables.detection(variant, wsr, detections, found["score"], labels)
+
+    def _scoring_work(self) -> float:
+        return self.search.runner.work["saliency"] + self.search.runner.work["scoring"]
+
+    def _measure(self, variant: Variant, scored: Scored, scoring: float) -> None:
+        search, rules = self.search, self.search.rules
+        shares = search.ranks(scored, self.octave, self.box)
+        shares[self.octaves.scales[self.octave] > variant["resolution"] + 1e-9] = np.nan
+        self.tables.tradeoff(
+            variant, needed_shares(shares[self.matching], self.matched, len(self.tables.labels)), self.budgets
+        )
+
+        thresholds = np.array([-np.inf, *map(scored.ranking.threshold, self.budgets)])
+        records = search.runner.run(
+            "planning", [Task(count_windows, (each, thresholds), None) for each in search.stored(scored)]
+        )
+        rows = np.concatenate([record["counts"] for record in records])
+        scales, which = np.unique(self.octaves.scales[rows[:, 0]], return_inverse=True)
+        counts = np.zeros((len(scales), len(thresholds)), int)
+        np.add.at(counts, which, rows[:, 1:])
+        self.tables.octaves(variant, scales[::-1], counts[::-1], self.budgets)
+        if self.flawless:
+            return
+
+        detecting, everything = search.runner.work["detecting"], search.cost(self.slices.everything) or 1
+        for wsr, threshold, selected in zip(
+            self.budgets, thresholds[1:], counts[:, 1:].sum(axis=0).tolist(), strict=True
+        ):
+            kept = self.found[shares <= wsr + 1e-12]
+            self._add_detection(variant, wsr, merge(kept, rules.merging) if rules.sliding else kept)
+            if rules.sliding:
+                work = (
+                    selected
+                    * float(np.prod(rules.sliding.stride_xy))
+                    / boxes.area(self.slices.everything["core"].astype(float)).sum()
+                )
+            else:
+                work = (
+                    search.cost(
+                        search.plan(scored, threshold, usual_cropping(search, None), search.crops[:0])
+                    )
+                    / everything
+                )
+            times = {
+                "seconds_without": detecting,
+                "seconds_scoring": scoring,
+                "estimated_seconds_with": scoring + work * detecting,
+            }
+            self.tables.evaluation.tables["time"].append(
+                variant | {"wsr": wsr, "detector_share": float(work)} | times
+            )
+
+    def _cross_validated(self, settings: Settings, tiles: list[Tile]) -> Scored:
+        """Each third of the scenes, or of the tiles of few scenes, is scored by a fit to the others."""
+        search, side = self.search, self.search.job.tile_size
+        by_scene = len(search.job.scenes) >= _FOLDS
+
+        def fold(octave: np.ndarray, rects: np.ndarray) -> np.ndarray:
+            return (
+                self.octaves.scenes[octave]
+                + (0 if by_scene else (boxes.centres(rects) // side).sum(axis=1).astype(int))
+            ) % _FOLDS
+
+        crops, scorers, among = self.slices.everything, [], list[Batch]()
+        folds = fold(np.array([tile.octave for tile in tiles]), np.array([tile.rect for tile in tiles]))
+        for held_out in np.unique(folds).tolist():
+            taught, searched = (
+                fold(self.octave, self.box) != held_out,
+                crops[fold(crops["octave"], crops["core"]) != held_out],
+            )
+            if not taught.any():
+                raise SettingsError(
+                    "tuned is cross-validated, and needs objects in three or more scenes or tiles"
+                )
+            inputs = Inputs(beta_for(np.sqrt(boxes.area(self.box[taught]))), settings.contrast)
+            examples = Examples.choose(
+                searched,
+                self.octave[taught],
+                self.box[taught],
+                np.ones(taught.sum()),
+                inputs.beta,
+                settings.seed,
+            )
+            own = list(
+                batches([tile for tile, each in zip(tiles, folds, strict=True) if each == held_out], side)
+            )
+            scorers.append(
+                (
+                    start_fit(search, examples, inputs, None, steps_for(int(taught.sum()), len(self.slices))),
+                    len(own),
+                )
+            )
+            among += own
+        return search.score_each(
+            [scorer for fitting, count in scorers for scorer in [fitting()] * count], among, {}
+        )
