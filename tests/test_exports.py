@@ -52,7 +52,7 @@ def test_an_export_gives_the_boxes_that_ultralytics_predicts(exports, name):
         ours[:, :4] = ours[:, :4].clip(0, len(image))
     # Ultralytics suppresses turned boxes by another measure of overlap, which keeps fewer.
     ours_matched, theirs_matched = shares_matched(ours, theirs)
-    assert theirs_matched >= (0.9 if name == "obb" else 1) and ours_matched >= (0 if name == "obb" else 1)
+    assert theirs_matched >= (0.9 if name == "obb" else 1) and ours_matched >= (0.5 if name == "obb" else 1)
     assert detector.labels == {0: "car", 1: "boat"}
 
 

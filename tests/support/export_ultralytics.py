@@ -38,6 +38,8 @@ def save_random(name, image):
         if isinstance(module, torch.nn.Conv2d) and module.out_channels == 2:
             torch.nn.init.normal_(module.weight, std=0.3)
             torch.nn.init.constant_(module.bias, -4)
+        if isinstance(module, torch.nn.Conv2d) and module.out_channels == 64 and module.bias is not None:
+            module.bias.data = -torch.arange(16.0).repeat(4)  # small boxes, so that many survive suppression
     with torch.no_grad():
         model.train().predict(torch.from_numpy(image).permute(2, 0, 1)[None] / 255)
     torch.save({"model": model.eval(), "train_args": {"imgsz": SIDE, "task": model.task}}, f"{name}.pt")
