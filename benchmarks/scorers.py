@@ -23,9 +23,9 @@ from msr_batch.job.runner import running
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
 from msr_batch.saliency.entropy import Entropy
-from msr_batch.saliency.mapper import Mapper
 from msr_batch.selection.canvas import map_back
 from msr_batch.selection.crops import Cropping
+from msr_batch.selection.mapper import Mapper
 from msr_batch.selection.saliency_scorer import RandomScorer, surveyor
 from msr_batch.selection.tuned.scorer import Inputs
 

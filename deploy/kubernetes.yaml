@@ -7,7 +7,11 @@ metadata:
 spec:
   job:
     spec:
-      restartPolicy: OnFailure # the same command continues where it stopped
+      restartPolicy: Never # after a failure, apply this again: the job continues where it stopped
+      initContainers:
+        - name: wait-for-workers # a GPU node can take minutes to come
+          image: msr-batch
+          args: [python, -c, "import distributed; distributed.Client('msr-batch-scheduler:8786', timeout=600).wait_for_workers(9)"]
       containers:
         - name: job
           image: msr-batch

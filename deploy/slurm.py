@@ -30,9 +30,18 @@ with (
         security=True,
         shared_temp_directory=".",
         scheduler_options={"dashboard_address": "127.0.0.1:0"},
-        worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+        worker_extra_args=[
+            *("--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--memory-limit", "0"),
+            *(
+                "--lifetime",
+                "230m",
+                "--lifetime-stagger",
+                "5m",
+            ),  # to leave before the wall time, and be replaced
+        ],
     ) as cluster,
     Client(cluster) as client,
 ):
-    cluster.scale(jobs=options.jobs)
+    cluster.adapt(minimum_jobs=options.jobs, maximum_jobs=options.jobs)
+    client.wait_for_workers(1)  # however long the queue is
     print(msr_batch.run(config=options.config, client=client))

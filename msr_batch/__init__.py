@@ -75,14 +75,16 @@ def plan(sources: Any = None, *, client: Client | None = None, **settings: Any) 
 
 def open_result(out: Any) -> Result:
     """The result of a finished run."""
+    from msr_batch.job.status import refuse_unfinished
     from msr_batch.report.result import Result
 
+    refuse_unfinished(out)
     return Result.open(out)
 
 
 def export(results: Any, format: Any, out: Any = None) -> list[str]:
     """Write a finished run's detections in other formats, beside them or to the new file `out`."""
-    from msr_batch.job.outputs import export_results
+    from msr_batch.job.exporting import export_results
 
     return export_results(open_result(results), format, out)
 

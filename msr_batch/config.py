@@ -22,6 +22,8 @@ from msr_batch.options import (
 DEFAULT_RECALL = 0.99
 GOALS = ("recall", "budget", "threshold")
 SALIENCY_METHODS = ("msr", "sr", "pft", "lc", "ft", "itti", "gbvs", "entropy")
+WITHOUT_MAP = ("tuned", "random")
+WITHOUT_BETA = (*WITHOUT_MAP, "sr")  # these choose their own scale, or need none
 SCORER_PLUGINS = "msr_batch.scorers"
 _TILE_STEP = 512
 _SR_THRESHOLD = 3
@@ -94,7 +96,7 @@ class ClusterOptions(Options):
         return self
 
 
-class SceneOptions(Options):
+class ViewOptions(Options):
     heading = "Imagery"
     bands: Annotated[tuple[int | str, ...], BeforeValidator(_bands)] | None = option(
         "R,G,B", "Numbers from 1, names, or all. The file's own colours by default."
@@ -105,10 +107,14 @@ class SceneOptions(Options):
             "The values that become 0 and 255; shared measures one for all scenes; none gives raw values.",
         )
     )
+    gsd: float | None = option("METRES", "Resample to pixels of this size on the ground.", gt=0)
+
+
+class SceneOptions(ViewOptions):
+    heading = "Imagery"
     aoi: Annotated[str, BeforeValidator(_area)] | None = option(
         "AREA", "Search only here: a vector file, or west,south,east,north with an optional CRS or px."
     )
-    gsd: float | None = option("METRES", "Resample to pixels of this size on the ground.", gt=0)
     height: float | None = option(
         "METRES", "Of the ground, for scenes with RPCs. Their own offset by default."
     )
@@ -161,7 +167,7 @@ class JobSettings(ClusterOptions):
     out: Location = option("DIR", "Where to write: a path or an s3:// URL.", ...)
 
 
-class MapSettings(JobSettings, SceneOptions, EntropyOptions):
+class MapSettings(JobSettings, ViewOptions, EntropyOptions):
     """What `saliency` takes."""
 
     heading = "Saliency"

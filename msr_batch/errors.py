@@ -40,6 +40,10 @@ class OutputError(MsrBatchError):
     """The output folder cannot be used."""
 
 
+class TakenOver(OutputError):
+    """Another job has claimed the output of one that seemed dead."""
+
+
 class ClusterError(MsrBatchError):
     """The cluster cannot run the job, or has gone."""
 
@@ -49,7 +53,7 @@ def explained(kind: type[MsrBatchError], what: str) -> Iterator[None]:
     """Each library and file system raises its own kinds of error, and all mean the same to the user."""
     try:
         yield
-    except MsrBatchError:
+    except (MsrBatchError, MemoryError):
         raise
     except FileNotFoundError:
         raise kind(f"{what}: no such file or folder") from None

@@ -1,5 +1,7 @@
 """Sources of each kind, and the stores that are written from them."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -11,6 +13,8 @@ from support.scenes import boxes_of, ground, plant, planted_scene, same_boxes, s
 
 import msr_batch
 from msr_batch import storage
+from msr_batch.grid import Rect
+from msr_batch.imagery.gdal_raster import GdalRaster
 
 PACKED = {"scorer": "msr", "budget": 0.2, "no_audit": True}
 
@@ -141,3 +145,37 @@ def test_source_output_and_profile_can_all_be_on_s3(run, tmp_path):
     assert run(scene, profile="s3://imagery/out/profile").report["settings"]["budget"] == 0.2
     with pytest.raises(msr_batch.MsrBatchError, match="no such file"):
         run("s3://imagery/in/missing.tif")
+
+
+def test_jpeg_tiles_read_as_opencv_and_gdal_read_them_and_damage_is_an_error(tmp_path):
+    pixels = cv2.blur(plant(ground(1300, 1100), scatter(1300, 1100, 30), (250, 30, 90)), (5, 5))
+    path = write(
+        tmp_path / "scene.tif",
+        pixels,
+        driver="COG",
+        compress="jpeg",
+        tiled=None,
+        overview_resampling="average",
+    )
+    raster, rect = GdalRaster(str(path)), Rect(500, 490, 1300, 1100)
+    np.testing.assert_allclose(raster.read(0, rect, (2, 1, 0)).pixels, cv2.imread(str(path))[rect.yx], atol=1)
+    with rasterio.open(path, overview_level=0) as file:
+        assert (
+            np.abs(
+                raster.read(1, Rect(0, 0, 650, 550), (0, 1, 2)).pixels
+                - file.read().transpose(1, 2, 0).astype(int)
+            ).mean()
+            < 1
+        )
+        offset = int(file.get_tag_item("BLOCK_OFFSET_0_0", "TIFF", 1))
+    with path.open("r+b") as content:
+        content.seek(offset + 300)
+        content.write(b"\xff\xd9")
+    with pytest.raises(OSError, match="JPEG"):
+        raster.read(1, Rect(0, 0, 9, 9), (0,))
+
+
+def test_maps_are_stored_for_octaves_of_any_size(run, tmp_path):
+    scene = write(tmp_path / "scene.tif", ground(701, 333))
+    result = run(scene, octaves=9, octave_step=0.96, beta=0.9, store_maps=True, **PACKED)
+    assert len(list(Path(result.out).glob("scenes.zarr/*/msr-*/saliency/*/"))) == 9

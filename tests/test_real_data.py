@@ -1,6 +1,6 @@
 import cv2
 import numpy as np
-from support.scenes import boxes_of
+from support.scenes import boxes_of, scene_of
 
 import msr_batch
 from msr_batch.config import DetectorOptions
@@ -66,3 +66,9 @@ def test_hog_keeps_most_people_in_the_most_salient_windows(client, data, tmp_pat
         photos, labels=data / "people/labels", detector="hog", out=tmp_path, client=client
     ).tables
     assert tables["detection"][0]["ap"] > 0.5 and tables["tradeoff"][1]["sfnr"] < 0.2
+
+
+def test_a_radar_scene_is_placed_through_its_control_points(data):
+    georeference = scene_of(data / "rasters/iw-vv.tiff").header.georeference
+    x, y, *place = np.array(georeference.control_points).T
+    np.testing.assert_allclose(georeference.to_map(x, y), place, atol=1e-6)

@@ -7,9 +7,20 @@ import dask
 import numpy as np
 import pytest
 from distributed import LocalCluster, Security
+from measure import command, timed
 from mosaics import write_vrt
 from proxy import Proxy
-from support.scenes import SQUARES, ground, plant, planted_scene, same_boxes, scatter, share_found, write
+from support.scenes import (
+    DETECTORS,
+    SQUARES,
+    ground,
+    plant,
+    planted_scene,
+    same_boxes,
+    scatter,
+    share_found,
+    write,
+)
 
 import msr_batch
 from msr_batch import storage
@@ -101,7 +112,10 @@ def test_a_profiles_endpoint_reaches_s3fs_and_gdal_and_each_byte_is_fetched_once
         settings = {"detector": SQUARES, "input_size": 256, "scorer": "msr", "budget": 0.2, "workers": 1}
         assert same_boxes(msr_batch.run(f"s3://{bucket}/scene.tif", out=tmp_path / "out", **settings), boxes)
         assert proxy.counts["bytes"] < 1.1 * scene.stat().st_size and proxy.counts["requests"] < 50
-        assert msr_batch.plan(tmp_path / "red.vrt", detector=SQUARES).file_bytes > scene.stat().st_size
+        # In another process: GDAL would hold the lock that the proxy's thread needs.
+        before = proxy.counts["requests"]
+        timed(command("plan", tmp_path / "red.vrt", "--detector", SQUARES))
+        assert proxy.counts["requests"] > before
 
 
 def test_a_terapixel_is_planned_from_its_header(tmp_path):
@@ -117,3 +131,33 @@ def test_merging_on_the_workers_finds_each_object_once_across_its_tiles(run, tmp
         [scatter(7680, 480, crowd, side=6, spacing=16), [(8180, 20, 8200, 40), (7900, 200, 8600, 260)]]
     )
     assert same_boxes(run(write(tmp_path / "long.tif", plant(ground(8700, 480), boxes)), recall=1), boxes)
+
+
+def test_a_failed_rerun_does_not_pass_the_earlier_result_off_as_its_own(run, tmp_path):
+    scene, _ = planted_scene(tmp_path / "scene.tif", 300, 2)
+    run(scene, out=tmp_path / "out")
+    with pytest.raises(msr_batch.MsrBatchError, match="out of film"):
+        run(scene, out=tmp_path / "out", detector=f"{DETECTORS}:broken")
+    with pytest.raises(msr_batch.MsrBatchError, match=r"not finished.*out of film"):
+        msr_batch.export(tmp_path / "out", "csv")
+
+
+def test_a_changed_scene_spoils_only_its_own_records(run, tmp_path):
+    scenes = [planted_scene(tmp_path / f"{seed}.tif", 1024, 9, seed)[0] for seed in range(3)]
+    run(scenes, out=tmp_path / "out", recall=1, tile_size=1024)
+    before = records(tmp_path / "out", "detect")
+    planted_scene(scenes[2], 1024, 5)
+    assert run(scenes, out=tmp_path / "out", recall=1, tile_size=1024).report["detections"] == 23
+    assert len(records(tmp_path / "out", "score")) == 4 and len(
+        records(tmp_path / "out", "detect")
+    ) < 2 * len(before)
+
+
+def test_workers_that_imported_a_module_see_its_edits(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scene = write("scene.tif", ground(1024, 256))
+    for label in (3, 44):
+        (tmp_path / "edited.py").write_text(
+            f"def find(rgb):\n    return [[100, 100, 120, 120, 1, {label}]]\n"
+        )
+        assert set(run(scene, detector="edited:find").detections["label"].to_pylist()) == {str(label)}

@@ -12,7 +12,7 @@ from msr_batch.imagery.raster import Patch
 from msr_batch.imagery.reader import OctaveReader, Reader
 from msr_batch.saliency.contrast import CONTRASTS
 from msr_batch.saliency.entropy import Entropy
-from msr_batch.saliency.mapper import METHODS, Mapper
+from msr_batch.selection.mapper import METHODS, Mapper
 from msr_batch.selection.saliency_scorer import RandomScorer, SaliencyScorer
 from msr_batch.selection.tuned import network
 from msr_batch.selection.tuned.scorer import Inputs, TunedScorer

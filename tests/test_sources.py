@@ -16,6 +16,7 @@ from rasterio.enums import ColorInterp
 from support.scenes import TRANSFORM, ground, plant, same_boxes, scatter, scene_of, write
 
 import msr_batch
+from msr_batch import storage
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import Reader
 from msr_batch.selection.profile import Profile
@@ -60,8 +61,9 @@ def test_a_list_names_scenes_with_one_name_in_two_folders(run, tmp_path):
     )
     assert [scene["detections"] for scene in run(tmp_path / "LIST.TXT").report["scenes"]] == [0, 1]
     (tmp_path / "LIST.TXT").write_text("é/scene.TIF\nmissing.tif")
-    with pytest.raises(msr_batch.MsrBatchError, match=r"missing\.tif, on line 2"):
-        find_sources([str(tmp_path / "LIST.TXT")])
+    with pytest.raises(msr_batch.MsrBatchError, match=r"missing\.tif"):
+        run(tmp_path / "LIST.TXT")
+    assert run(tmp_path / "LIST.TXT", skip_unreadable=True).report["scenes"][1]["status"] == "unreadable"
 
 
 def test_a_stac_item_with_a_file_for_each_band(run, tmp_path):
@@ -224,3 +226,54 @@ def test_a_corrupt_scene_fails_the_job_or_is_listed(run, tmp_path):
         "3",
     ]
     assert "1 more could not be read" in str(result)
+
+
+def test_bands_with_other_names_are_not_taken_for_colours(tmp_path):
+    with rasterio.open(write(tmp_path / "s2.tif", PIXELS.astype("u2")), "r+") as file:
+        file.descriptions = ["B2", "B3", "B4"]
+    with pytest.raises(msr_batch.MsrBatchError, match=r"1 \(b2\)"):
+        seen(tmp_path / "s2.tif")
+
+
+def test_arrays_keep_their_colours_their_values_and_their_nodata(tmp_path):
+    def stored(array):
+        return seen(find_sources([array], out=str(tmp_path))[0].location)
+
+    described = xr.DataArray(PIXELS[..., ::-1], attrs={"long_name": ("blue", "green", "red")})
+    assert (stored(described).pixels == PIXELS).all()
+    masked = stored(np.ma.masked_array(PIXELS, np.broadcast_to(np.arange(300)[:, None] < 9, PIXELS.shape)))
+    assert (masked.pixels[:, 9:] == PIXELS[:, 9:]).all() and not masked.cover[:, :9].any()
+    image = xr.Dataset(
+        {"image": (("y", "x"), np.where(np.arange(300) < 9, np.nan, PIXELS[..., 0]))},
+        {"x": np.arange(300.0), "y": np.arange(200.0)},
+    )
+    image.to_zarr(
+        tmp_path / "store", zarr_format=3, consolidated=False, encoding={"image": {"_FillValue": -9999}}
+    )
+    scene = scene_of(tmp_path / "store/image")
+    assert scene.view.stretch[0] > 0 and scene.header.georeference
+
+
+def test_nodata_in_one_band_of_deep_pixels_stays_out_of_the_stretch(tmp_path):
+    pixels = PIXELS.astype("i2")
+    pixels[:, :20, 1] = -9999
+    assert scene_of(write(tmp_path / "ragged.tif", pixels, nodata=-9999)).view.stretch[0] > 0
+    assert (seen(write(tmp_path / "plain.tif", PIXELS), stretch="200,3000").pixels == PIXELS).all()
+
+
+def test_a_mosaic_in_a_bucket_finds_its_parts_and_a_stac_asset_may_have_three_bands(tmp_path):
+    storage.filesystem("s3://").mkdir("mosaic")
+    storage.write_bytes("s3://mosaic/ortho/a.tif", write(tmp_path / "a.tif", PIXELS).read_bytes())
+    mosaic = write_vrt(tmp_path / "ortho.vrt", 300, 200, [("ortho/a.tif", (0, 0, 300, 200))], 3)
+    storage.write_bytes("s3://mosaic/ortho.vrt", mosaic.read_bytes())
+    assert (seen("s3://mosaic/ortho.vrt").pixels == PIXELS).all()
+    (tmp_path / "item.json").write_text(
+        json.dumps({"assets": {"rgb": {"href": "a.tif"}, "nir": {"href": "b.tif"}}})
+    )
+    assert (seen(tmp_path / "item.json", bands="rgb").pixels == PIXELS).all()
+
+
+def test_a_second_run_does_not_search_the_first_ones_pictures(run, tmp_path):
+    cv2.imwrite(str(tmp_path / "photo.jpg"), PIXELS)
+    for _ in range(2):
+        assert len(run(tmp_path / "**/*.jpg", out=tmp_path / "out").report["scenes"]) == 1

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from msr_batch.detections.georeference import LON_LAT, is_on_earth
+from msr_batch.detections.georeference import is_on_earth
 from msr_batch.detections.parquet import CORNERS
 from msr_batch.errors import SettingsError
+from msr_batch.imagery.georeference import LON_LAT
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-Scenes = Sequence[dict[str, Any]]  # as in report.json
+Report = dict[str, Any]  # as in report.json
 
 
 def check_geojson(crs: str | None) -> None:
@@ -24,13 +25,14 @@ def check_geojson(crs: str | None) -> None:
         raise SettingsError("GeoJSON holds only places on Earth, and the scenes' CRS has none; use gpkg")
 
 
-def write_geojson(path: Path, layer: "GeoDataFrame", scenes: Scenes) -> None:
+def write_geojson(path: Path, layer: "GeoDataFrame", report: Report) -> None:
     """Its coordinates can only be longitude and latitude, so what has none gets no geometry."""
     import shapely
 
     check_geojson(layer.crs and layer.crs.to_wkt())
     layer = layer.to_crs(LON_LAT) if layer.crs else layer.set_geometry([None] * len(layer), crs=LON_LAT)
     polygons = layer.geometry.to_numpy().copy()
+    polygons[~np.isfinite(shapely.area(polygons))] = None  # such as past the edge of a geostationary disk
     placed = ~shapely.is_missing(polygons)
     rings = shapely.get_coordinates(polygons[placed]).reshape(-1, 5, 2)
     rings[..., 0] = np.unwrap(rings[..., 0], period=360)
@@ -44,12 +46,12 @@ def write_geojson(path: Path, layer: "GeoDataFrame", scenes: Scenes) -> None:
     )
 
 
-def write_geopackage(path: Path, layer: "GeoDataFrame", scenes: Scenes) -> None:
+def write_geopackage(path: Path, layer: "GeoDataFrame", report: Report) -> None:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # that pixels have no CRS
         _flat(layer).to_file(path, driver="GPKG", layer="detections", geometry_type="Polygon")
 
 
-def write_csv(path: Path, layer: "GeoDataFrame", scenes: Scenes) -> None:
+def write_csv(path: Path, layer: "GeoDataFrame", report: Report) -> None:
     table = _flat(layer).to_wkt(rounding_precision=-1).fillna({"geometry": ""})
     table["crs"] = layer.crs.to_string() if layer.crs and layer.crs.to_authority() else ""
     write_table(path, list(table.columns), table.itertuples(index=False))
@@ -67,13 +69,17 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
         table.writerows(map(as_text, row) for row in rows)
 
 
-def write_coco(path: Path, layer: "GeoDataFrame", scenes: Scenes) -> None:
+def write_coco(path: Path, layer: "GeoDataFrame", report: Report) -> None:
     images = [
         {"id": number, "file_name": scene["source"], "width": scene["width"], "height": scene["height"]}
-        for number, scene in enumerate((scene for scene in scenes if scene["status"] != "unreadable"), 1)
+        for number, scene in enumerate(
+            (scene for scene in report["scenes"] if scene["status"] != "unreadable"), 1
+        )
     ]
     image_ids = {image["file_name"]: image["id"] for image in images}
-    categories = {name: number for number, name in enumerate(sorted(set(layer["label"])), 1)}
+    # The detector's own numbers, so that every run has the same.
+    categories = {name: int(number) for number, name in report["labels"].items()}
+    categories |= {name: int(name) for name in sorted(set(layer["label"]) - categories.keys())}
     annotations = [
         {
             "id": number,

@@ -6,10 +6,8 @@ import numpy as np
 import shapely
 
 from msr_batch.errors import SourceError, explained
-from msr_batch.imagery.georeference import Georeference, crs_of, reproject
+from msr_batch.imagery.georeference import LON_LAT, Georeference, crs_of, reproject
 from msr_batch.imagery.scene import Scene
-
-LON_LAT = "EPSG:4326"
 
 
 def layer_crs(scenes: Sequence[Scene]) -> str | None:

@@ -31,7 +31,8 @@ def write_detections(
     }
     if turned := shapes.is_turned(found).any():
         fields["corners"] = pa.list_(pa.float64())
-    placed = np.array([scene.header.georeference is not None for scene in scenes])
+    crs, references = layer_crs(scenes), (scene.header.georeference for scene in scenes)
+    placed = np.array([bool(each and (each.crs_wkt or not crs)) for each in references])
 
     def columns(rows: np.ndarray, box: np.ndarray, corners: np.ndarray) -> list[Any]:
         classes, which = np.unique(rows["label"], return_inverse=True)

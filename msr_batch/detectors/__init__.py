@@ -12,7 +12,7 @@ from msr_batch.detectors import function
 from msr_batch.detectors.protocol import Detector, Recipe
 from msr_batch.digest import digest
 from msr_batch.errors import DetectorError, explained, without_secrets
-from msr_batch.options import suggestion
+from msr_batch.options import flag, suggestion
 
 _PLUGINS = "msr_batch.detectors"
 _BUILT_IN = {"cfar": "cfar:Cfar", "hog": "hog:Hog", "cascade": "cascade:Cascade"}
@@ -22,6 +22,7 @@ _BY_SUFFIX = {
     ".xml": "cascade:Cascade",
 }
 _SHAPING = {"input_size", "stride", "merge_iou", "layout", "channel_order", "pixel_scale", "mean", "std"}
+_EXTERNAL_WEIGHTS = b"\x0a\x08location"  # the key that names their file
 _ONNX_ONLY = ("layout", "channel_order", "pixel_scale", "mean", "std")
 
 
@@ -31,9 +32,7 @@ def find_detector(spec: str | Callable[..., Any], settings: DetectorOptions) -> 
     )
     name, make, content = _choose(spec)
     if not name.lower().endswith(".onnx") and (idle := [key for key in _ONNX_ONLY if getattr(options, key)]):
-        raise DetectorError(
-            f"--{idle[0].replace('_', '-')} is for ONNX models, and would do nothing for {name}"
-        )
+        raise DetectorError(f"{flag(idle[0])} is for ONNX models, and would do nothing for {name}")
     return Recipe(
         name, digest(content, options.model_dump(include=_SHAPING)), partial(_load, name, make), options
     )
@@ -80,4 +79,9 @@ def _maker(back_end: str, name: str, model: bytes | str) -> Callable[[DetectorOp
 
 def _read(path: str) -> bytes:
     with explained(DetectorError, f"cannot open the detector {path}"):
-        return storage.read_bytes(storage.absolute(path))
+        content = storage.read_bytes(location := storage.absolute(path))
+        if storage.suffix(path) != ".onnx" or _EXTERNAL_WEIGHTS not in content or storage.is_url(location):
+            return content
+        from onnx import load  # which takes in the weights that lie beside the model
+
+        return load(location).SerializeToString()

@@ -1,5 +1,6 @@
 """Viola-Jones cascades: OpenCV's, or the user's XML."""
 
+import threading
 from pathlib import Path
 
 import cv2
@@ -30,7 +31,7 @@ class Cascade(WindowDetector):
         with as_file(content, ".xml") as path:
             if b"stages" not in content or not self._cascade.load(path):
                 raise ValueError("it is not a cascade; give an SVM as hog:FILE")
-        self._own = tuple(self._cascade.getOriginalWindowSize())
+        self._own, self._lock = tuple(self._cascade.getOriginalWindowSize()), threading.Lock()
         self.size_xy = input_size(options, _WINDOW if people else self._own)
         self._factor = self.size_xy[0] // self._own[0]
         if self.size_xy != tuple(self._factor * side for side in self._own):
@@ -46,9 +47,10 @@ class Cascade(WindowDetector):
     def classify(self, pixels: np.ndarray, wanted: np.ndarray, min_score: float) -> np.ndarray:
         grey = cv2.cvtColor(pixels[self.stride_xy[1] :, self.stride_xy[0] :], cv2.COLOR_RGB2GRAY)
         grey = cv2.resize(grey, None, fx=1 / self._factor, fy=1 / self._factor, interpolation=cv2.INTER_AREA)
-        hits, _, sums = self._cascade.detectMultiScale3(
-            grey, scaleFactor=2, minNeighbors=0, minSize=self._own, maxSize=self._own, outputRejectLevels=True
-        )
+        with self._lock:  # it keeps the image in itself
+            hits, _, sums = self._cascade.detectMultiScale3(
+                grey, 2, minNeighbors=0, minSize=self._own, maxSize=self._own, outputRejectLevels=True
+            )
         places = np.reshape(hits, (-1, 4))[:, :2].astype(int) * self._factor // self.stride_xy
         scores = 1 / (1 + np.exp(-np.ravel(sums)))
         rows = np.column_stack([places, scores, np.zeros(len(places))])

@@ -22,7 +22,7 @@ _SMALLEST = 30  # pixels
 class Cfar(CanvasDetector):
     """Medians stand in for the usual guard band, so that no target size need be given."""
 
-    min_score = 0.5
+    min_score, suits_threads = 0.5, True
 
     def __init__(self, name: str, model: str, options: DetectorOptions) -> None:
         cpu_only(options)

@@ -22,6 +22,7 @@ from msr_batch.options import pair
 
 _ROW = "rows of six numbers: x_min, y_min, x_max, y_max, score, class"
 _STATED = ("input_size", "stride")
+_IMPORTED: dict[str, bytes | None] = {}
 Choice = tuple[str, Callable[[DetectorOptions], Detector], Any]
 
 
@@ -112,9 +113,8 @@ def from_callable(function: Callable[..., Any]) -> Choice:
     name = getattr(function, "__name__", type(function).__name__)
     with _user_code(f"cannot send the detector {name} to the workers"):
         pickled = cloudpickle.dumps(function)
-    return _choice(
-        name, partial(cloudpickle.loads, pickled), pickled, _module_code(getattr(function, "__module__", ""))
-    )
+    module = getattr(function, "__module__", None) or ""
+    return _choice(name, partial(_unpickle, pickled, module), pickled, _module_code(module))
 
 
 def from_file(path: str, code: bytes, attribute: str) -> Choice:
@@ -150,7 +150,26 @@ def _run_file(path: str, code: bytes, attribute: str) -> Any:
 
 def _import(module: str, attribute: str, folder: str) -> Any:
     _allow_imports_from(folder)
-    return attrgetter(attribute)(importlib.import_module(module))
+    with _as_on_disk(module):
+        return attrgetter(attribute)(importlib.import_module(module))
+
+
+def _unpickle(pickled: bytes, module: str) -> Any:
+    with _as_on_disk(module):
+        return cloudpickle.loads(pickled)
+
+
+@contextmanager
+def _as_on_disk(module: str) -> Iterator[None]:
+    """A worker outlives its jobs, and would go on with the code that it first imported."""
+    if (
+        module != "__main__"
+        and module in sys.modules
+        and _IMPORTED.get(module) not in (None, _module_code(module))
+    ):
+        importlib.reload(sys.modules[module])
+    yield
+    _IMPORTED[module] = _module_code(module) or None
 
 
 def _allow_imports_from(folder: str) -> None:

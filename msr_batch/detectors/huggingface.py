@@ -1,5 +1,6 @@
 """Object-detection models of the `transformers` library, from the Hugging Face hub or a folder."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -34,6 +35,9 @@ class HuggingFaceDetector(CanvasDetector):
         config, size = self._model.config, dict(self._processor.size)
         self.labels = {int(number): label for number, label in config.id2label.items()}
         self.most_boxes = getattr(config, "num_queries", None)
+        # Some post-processors keep only their best 100 by default.
+        takes = inspect.signature(self._processor.post_process_object_detection).parameters
+        self._limit = {"top_k": self.most_boxes} if "top_k" in takes and self.most_boxes else {}
         self.size_xy = input_size(
             options, (size.get("width") or DEFAULT_SIZE, size.get("height") or DEFAULT_SIZE)
         )
@@ -44,7 +48,7 @@ class HuggingFaceDetector(CanvasDetector):
             inputs = self._processor(list(canvases), do_resize=False, return_tensors="pt")
             outputs = self._model(**inputs.to(self._model.device))
             results = self._processor.post_process_object_detection(
-                outputs, threshold=min_score, target_sizes=[self.size_xy[::-1]] * len(canvases)
+                outputs, threshold=min_score, target_sizes=[self.size_xy[::-1]] * len(canvases), **self._limit
             )
         columns = ("boxes", "scores", "labels")
         return [

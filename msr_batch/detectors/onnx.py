@@ -16,7 +16,7 @@ _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
 
 class OnnxDetector(CanvasDetector):
-    takes_raw = True
+    takes_raw = suits_threads = True
 
     def __init__(self, name: str, model: bytes, options: DetectorOptions) -> None:
         self._name, self._iou = name, options.merge_iou

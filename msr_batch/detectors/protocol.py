@@ -21,6 +21,7 @@ class Detector:
     labels: Mapping[int, str] = MappingProxyType({})  # a class that is not here is labelled by its number
     channels: int | None = 3  # None for any number
     takes_raw = False  # whether it can take values that are not 8-bit
+    suits_threads = False  # whether several threads can run it at once, each on a core
     defaults: Mapping[str, Any] = MappingProxyType({})  # settings that suit it
 
 

@@ -1,30 +1,23 @@
 """Read each format of labels."""
 
-import dataclasses
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 from xml.etree import ElementTree
 
-import cv2
 import numpy as np
 import shapely
 import yaml
 
 from msr_batch import storage
-from msr_batch.config import SceneOptions
-from msr_batch.imagery.area import in_pixels, read_layer
-from msr_batch.imagery.finding import find_sources
-from msr_batch.imagery.reader import Reader
-from msr_batch.imagery.scene import Scene, describe
+from msr_batch.imagery.layers import in_pixels, read_layer
+from msr_batch.imagery.scene import Scene
 
 NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
 _CLASS_FIELDS = ("label", "class", "class_name", "category", "name")
-_LARGEST_MASK = 2**28  # pixels, if its objects are wanted
 
 
 @dataclass
@@ -154,32 +147,3 @@ def read_vector(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iter
         )
     for index in (index for index in range(len(layer)) if seen[index] < 0.9):
         problems.append(f"{file}: feature {index + 1} lies {'partly ' * bool(seen[index])}outside the images")
-
-
-def open_mask(location: str, like: Scene) -> Scene:
-    mask = describe(find_sources([location])[0], SceneOptions(bands=("all",), stretch="none"))
-    if mask.header.bounds() != like.header.bounds() or like.zoom_xy != (1, 1):
-        raise ValueError(f"a mask must have the size of its image, {like.name}, and does not go with --gsd")
-    return mask
-
-
-def marked(values: np.ndarray) -> np.ndarray:
-    """A mask with white may be smoothed, so it is cut at half. Others mark with any value but 0."""
-    strongest = values.max(axis=2)
-    return strongest > (127 if (values == 255).all(axis=2).any() else 0)
-
-
-def mask_objects(image: ImageLabels, scene: Scene) -> ImageLabels:
-    """Each connected patch is one."""
-    assert image.mask
-    mask = open_mask(image.mask, scene)
-    if mask.bounds.area > _LARGEST_MASK:
-        raise ValueError(
-            f"a mask of objects can have up to {_LARGEST_MASK / 1e6:.0f} Mpx; give polygons instead"
-        )
-    with closing(Reader.open(mask)) as reader:
-        stats = cv2.connectedComponentsWithStats(
-            marked(reader.read_input(1, mask.bounds).pixels).view(np.uint8)
-        )[2]
-    found = [(x, y, x + width, y + height) for x, y, width, height, _ in np.array(stats)[1:].tolist()]
-    return dataclasses.replace(image, boxes=found, classes=["object"] * len(found))

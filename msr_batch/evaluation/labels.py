@@ -8,9 +8,10 @@ import numpy as np
 
 from msr_batch import storage
 from msr_batch.detections import boxes
-from msr_batch.errors import SourceError, explained
+from msr_batch.errors import SourceError, explained, without_secrets
 from msr_batch.evaluation import formats
 from msr_batch.evaluation.formats import ImageLabels
+from msr_batch.evaluation.masks import mask_objects
 from msr_batch.imagery.scene import Scene
 
 LABEL = np.dtype([("scene", "i4"), ("box", "f8", 4), ("name", "O"), ("ignored", "?")])
@@ -30,6 +31,7 @@ def read_labels(path: str, scenes: Sequence[Scene], boxes_of_masks: bool) -> Lab
     labels, rows, index = Labels(np.empty(0, LABEL)), [], _Index(scenes)
     with explained(SourceError, f"cannot read the labels {path}"):
         files = _files(storage.absolute(path), scenes)
+    owners: dict[int, str] = {}
     for file in files:
         with explained(SourceError, f"cannot read the labels {file}"):
             for image in _read(file, scenes, labels.problems):
@@ -39,11 +41,15 @@ def read_labels(path: str, scenes: Sequence[Scene], boxes_of_masks: bool) -> Lab
                 if scene is None:
                     labels.problems.append(f"{file} names {image.names[0]}, which is not among the images")
                     continue
+                if image.scene is None and (first := owners.setdefault(scene, file)) != file:
+                    raise ValueError(
+                        f"{first} labels {scenes[scene].name} too; give the folder of one of them"
+                    )
                 if image.mask:
                     labels.masks[scene] = image.mask
-                    image = formats.mask_objects(image, scenes[scene]) if boxes_of_masks else image
+                    image = mask_objects(image, scenes[scene]) if boxes_of_masks else image
                 rows += _placed(image, scene, scenes[scene], file, labels.problems)
-    labels.objects = np.array(rows, LABEL)
+    labels.objects, labels.problems = np.array(rows, LABEL), list(map(without_secrets, labels.problems))
     if not rows and not labels.masks:
         raise SourceError(
             f"no label in {path} lies in any of the images"

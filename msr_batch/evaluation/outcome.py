@@ -66,9 +66,9 @@ class Evaluation:
                 *["..."] * (len(self.tables[name]) > _ROWS_SHOWN),
                 "",
             ]
-        lines += [f"Label: {without_secrets(problem)}." for problem in self.problems[:_PROBLEMS_SHOWN]]
+        lines += [f"Note: {problem}." for problem in self.problems[:_PROBLEMS_SHOWN]]
         if len(self.problems) > _PROBLEMS_SHOWN:
-            lines.append(f"evaluation.json lists all {len(self.problems)} problems with the labels.")
+            lines.append(f"evaluation.json lists all {len(self.problems)} problems.")
         return "\n".join([*lines, f"Wrote tables and plots to {without_secrets(self.out)}"])
 
 

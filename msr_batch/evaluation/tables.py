@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from msr_batch.config import Settings
+from msr_batch.config import WITHOUT_BETA, Settings
 from msr_batch.evaluation import measures
 from msr_batch.evaluation.measures import Objects
 from msr_batch.evaluation.outcome import Evaluation
-from msr_batch.saliency.mapper import Mapper
+from msr_batch.selection.mapper import Mapper
 
 Variant = dict[str, Any]  # the scorer, beta, contrast and resolution
 _ALL = "all"
 
 
 def variant_of(settings: Settings) -> Variant:
-    beta = None if settings.scorer in ("tuned", "random", "sr") else Mapper.of(settings.scorer, settings).beta
+    beta = None if settings.scorer in WITHOUT_BETA else Mapper.of(settings.scorer, settings).beta
     return {"scorer": settings.scorer, "beta": beta and round(beta, 3), "contrast": settings.contrast}
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from msr_batch import storage
+from msr_batch.digest import digest
 from msr_batch.imagery.raster import axes_of
 
 _CHUNK = 512
@@ -14,13 +15,19 @@ _KEPT = ("crs", "proj:code", "proj:wkt2", "spatial:transform", "grid_mapping")
 
 def as_data_array(array: Any) -> xr.DataArray:
     """With the axes y, x and, if it has one, band, in that order."""
-    if np.ma.isMaskedArray(array):
-        array = xr.DataArray(np.ma.filled(array.astype(np.result_type(array, np.float32)), np.nan))
+    if np.ma.is_masked(array):
+        nodata = np.iinfo(array.dtype).min if array.dtype.kind in "ui" else np.nan
+        array = xr.DataArray(array.filled(nodata), attrs={"nodata": nodata})
+    array = np.ma.getdata(array) if np.ma.isMaskedArray(array) else array
     image = array if isinstance(array, xr.DataArray) else xr.DataArray(array)
     image = image.squeeze([name for name in image.dims if image.sizes[name] == 1][: max(image.ndim - 3, 0)])
     if image.ndim not in (2, 3) or image.dtype.kind not in "uifc" or not image.size:
         raise ValueError(f"it must hold numbers on 2 or 3 axes, not {image.dtype} of shape {image.shape}")
-    return image.transpose(*(image.dims[axis] for axis in axes_of(image.shape, list(map(str, image.dims)))))
+    image = image.transpose(*(image.dims[axis] for axis in axes_of(image.shape, list(map(str, image.dims)))))
+    names = image.attrs.get("long_name")  # where rioxarray keeps the bands' descriptions
+    if image.ndim == 3 and isinstance(names, tuple | list) and len(names) == image.shape[2]:
+        return image.assign_coords({image.dims[2]: [str(name or "undefined") for name in names]})
+    return image
 
 
 def nodata_of(image: xr.DataArray) -> float | None:
@@ -30,10 +37,8 @@ def nodata_of(image: xr.DataArray) -> float | None:
 
 def store_array(array: Any, out: str, number: int) -> str:
     """Gives the store's location. Its name follows the content, so that a job on it can continue."""
-    from dask.base import tokenize
-
     image = as_data_array(array)
-    location = f"{out}/records/arrays/{number}-{tokenize(image)}.zarr"
+    location = f"{out}/records/arrays/{number}-{_token(image)}.zarr"
     if not storage.exists(f"{location}.finished"):
         stated = (
             image.attrs
@@ -62,3 +67,14 @@ def store_array(array: Any, out: str, number: int) -> str:
         )
         storage.write_bytes(f"{location}.finished", b"")
     return location
+
+
+def _token(image: xr.DataArray) -> str:
+    """A lazy array's name stands for its content, which need not be computed."""
+    content = image.data.name if image.chunks else np.ascontiguousarray(image.values)
+    return digest(
+        content,
+        str(image.dims),
+        str(image.attrs),
+        [str(each.values.tolist()) + str(each.attrs) for each in image.coords.values()],
+    )

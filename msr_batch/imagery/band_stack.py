@@ -17,16 +17,20 @@ class BandStack:
             raise ValueError(
                 f"its bands are not on one grid ({', '.join(sizes)}); choose others with --bands"
             )
+        self._places = [(part, band) for part in parts for band in range(len(part.header.colours))]
+        colours = [
+            h.colours if len(h.colours) > 1 else (name,) for name, h in zip(names, headers, strict=True)
+        ]
         self.header = dataclasses.replace(
             headers[0],
-            colours=names,
+            colours=sum(colours, ()),
             dtype=np.result_type(*(header.dtype for header in headers)).name,
             masked=any(header.masked for header in headers),
             levels=tuple(level for level in headers[0].levels if all(level in h.levels for h in headers)),
         )
 
     def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
-        patches = [self.parts[band].read(level, rect, (0,)) for band in bands]
+        patches = [part.read(level, rect, (own,)) for part, own in (self._places[band] for band in bands)]
         pixels = np.dstack([patch.pixels for patch in patches]).astype(self.header.dtype, copy=False)
         covers = [patch.cover for patch in patches if patch.cover is not None]
         # As in one file, a pixel is nodata only if it is in every band.

@@ -1,7 +1,10 @@
 """Expand what the user named, such as folders, patterns, lists and STAC items, into sources."""
 
+import dataclasses
 import glob
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,8 @@ from msr_batch.imagery.stac import stac_sources
 MOST_SOURCES = 1_000_000
 _FILES = {".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".j2k", ".vrt", ".webp", ".bmp", ".img", ".ntf"}
 _LISTS = {".txt", ".lst", ".list"}
+_OUTPUT_IMAGE = re.compile(r"overview\.jpg|scenes\.zarr|chips/\d+\.png")
+_STAC_API = re.compile(r"/collections/[^/]+/items/[^/]+$")
 _ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 
@@ -22,10 +27,31 @@ def find_sources(given: Sequence[Any], bands: Any = None, out: str | None = None
     for number, item in enumerate(given):
         with explained(SourceError, f"cannot open {item if isinstance(item, str) else 'the array'}"):
             for source in _expand(item, bands) if isinstance(item, str) else [_stored(item, number, out)]:
-                found.setdefault(source.parts, source)
+                if not _is_output(source.location, out):
+                    found.setdefault(source.parts, source)
         if len(found) > MOST_SOURCES:
             raise SourceError(f"a job can have up to {MOST_SOURCES:,} scenes; split this one")
-    return list(found.values())
+    if not found:
+        raise SourceError("the only images there are an earlier run's output")
+    return list(_named_apart(found.values()))
+
+
+def _is_output(location: str, out: str | None) -> bool:
+    """A pattern may take in what an earlier run wrote."""
+    inside = location.removeprefix(f"{out}/")
+    return bool(_OUTPUT_IMAGE.fullmatch(inside)) and inside != location and storage.exists(f"{out}/records")
+
+
+def _named_apart(sources: Iterable[Source]) -> Iterator[Source]:
+    """Results know a scene by its name alone."""
+    counts = Counter[str]()
+    for source in sources:
+        counts[source.name] += 1
+        yield (
+            dataclasses.replace(source, name=f"{source.name} ({counts[source.name]})")
+            if counts[source.name] > 1
+            else source
+        )
 
 
 def _stored(array: Any, number: int, out: str | None) -> Source:
@@ -43,7 +69,11 @@ def _stored(array: Any, number: int, out: str | None) -> Source:
 def _expand(name: str, bands: Any) -> Iterator[Source]:
     if storage.suffix(name) in _LISTS:
         yield from _listed(name, bands)
-    elif storage.suffix(name) in (".json", ".geojson") and not glob.has_magic(without_secrets(name)):
+    elif (storage.suffix(name) in (".json", ".geojson") and not glob.has_magic(without_secrets(name))) or (
+        storage.is_http(name)
+        and _STAC_API.search(without_secrets(name))
+        and storage.suffix(name) not in _FILES
+    ):
         yield from stac_sources(name, bands)
     elif is_gdal_name(name):
         yield Source(without_secrets(name), (name,))
@@ -67,8 +97,8 @@ def _listed(name: str, bands: Any) -> Iterator[Source]:
             if storage.suffix(entry) in _LISTS:
                 raise ValueError("a list cannot name another")
             path = _meant(entry if storage.is_url(entry) else entry.replace("\\", "/"), name)
-            # Asking a server for each line in turn would be slow, and opening the scene will tell.
-            plain = storage.is_url(path) and storage.suffix(path) in _FILES and not glob.has_magic(path)
+            # Opening the scene will tell if it is missing, and can then skip it.
+            plain = storage.suffix(path) in _FILES and not glob.has_magic(path)
             yield from [_source(path)] if plain else _expand(path, bands)
 
 

@@ -21,8 +21,18 @@ from rasterio.windows import Window
 
 from msr_batch import storage
 from msr_batch.grid import Rect
-from msr_batch.imagery.georeference import Georeference, crs_of
-from msr_batch.imagery.raster import LARGEST_TILE, Access, Header, Patch, cover_of, interleave, mask_values
+from msr_batch.imagery.georeference import LON_LAT, Georeference, crs_of
+from msr_batch.imagery.jpeg_tiles import has_jpeg_tiles, read_jpeg_tiles
+from msr_batch.imagery.raster import (
+    LARGEST_TILE,
+    RGB,
+    Access,
+    Header,
+    Patch,
+    cover_of,
+    interleave,
+    mask_values,
+)
 from msr_batch.imagery.remote import ROOT, RemoteFiles
 
 _LARGEST_BLOCK = 2**30  # bytes
@@ -49,7 +59,11 @@ class GdalRaster:
     def _describe(self, alpha: bool) -> None:
         dataset = self._dataset(0)
         georeference = _georeference(dataset) or (self._remote and _from_sidecars(self._remote))
-        if dataset.driver == "JPEG" and not georeference:
+        if (
+            dataset.driver == "JPEG"
+            and not georeference
+            and dataset.tags().get("EXIF_Orientation", "1") != "1"
+        ):
             self._datasets.pop(0).close()
             self._open_options[0] = {"APPLY_ORIENTATION": "YES"}
             dataset = self._dataset(0)
@@ -66,6 +80,7 @@ class GdalRaster:
         flags = dataset.mask_flag_enums[0]
         self._has_mask_band = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
         self._palette = _palette(dataset) if dataset.colorinterp[0] == ColorInterp.palette else None
+        self._jpeg = has_jpeg_tiles(dataset) and (bool(self._remote) or Path(self._path).is_file())
         overviews = _overview_indexes(dataset) if self._palette is None else {}
         self._open_options |= {
             level: {"OVERVIEW_LEVEL": f"{index}only"} for level, index in overviews.items()
@@ -73,7 +88,7 @@ class GdalRaster:
 
         dtype, names = np.zeros(0, dtype).real.dtype.name, _band_names(dataset, self._indexes)
         if self._palette is not None:
-            dtype, names = "uint8", ("red", "green", "blue")
+            dtype, names = "uint8", RGB
         self.header = Header(
             width=dataset.width,
             height=dataset.height,
@@ -126,6 +141,13 @@ class GdalRaster:
             rgba = self._palette[dataset.read(1, window=window)]
             opaque = cover_of(rgba[..., 3] > 0)
             return mask_values(rgba[..., list(bands)], None, opaque if cover is None else cover & opaque)
+        if self._jpeg:
+            with self._remote.open(self._path) if self._remote else Path(self._path).open("rb") as file:
+                pixels = read_jpeg_tiles(dataset, file, Rect(x, y, x + window.width, y + window.height))
+            if pixels is not None:
+                return mask_values(
+                    pixels if tuple(bands) == (0, 1, 2) else pixels.take(bands, 2), dataset.nodata, cover
+                )
         planes = dataset.read([self._indexes[band] for band in bands], window=window)
         return mask_values(
             interleave(np.abs(planes) if planes.dtype.kind == "c" else planes), dataset.nodata, cover
@@ -149,6 +171,7 @@ class GdalRaster:
             # By default a JPEG or PNG that is cut short reads as grey or black, with at most a warning.
             GDAL_ERROR_ON_LIBJPEG_WARNING="TRUE",
             GDAL_PNG_WHOLE_IMAGE_OPTIM="NO",
+            GDAL_READDIR_LIMIT_ON_OPEN=50,  # in a larger folder, asking for each sidecar is quicker
             **self._options,
         )
         try:
@@ -169,7 +192,7 @@ def _close(datasets: dict[int, rasterio.DatasetReader], context: contextvars.Con
 
 
 def _from_sidecars(remote: RemoteFiles) -> Georeference | None:
-    """Through rasterio's opener, GDAL finds world and RPC files but reads them as empty. So they are copied."""
+    """Through rasterio's opener, GDAL reads world and RPC files as empty. So they are copied."""
     if not (sidecars := remote.text_sidecars()):
         return None
     with TemporaryDirectory() as folder, _no_warning():
@@ -195,7 +218,7 @@ def _access(dataset: rasterio.DatasetReader) -> Access:
 def _band_names(dataset: rasterio.DatasetReader, indexes: list[int]) -> tuple[str, ...]:
     """Descriptions that name the three colours were typed on purpose; an interpretation may be a default."""
     described = [(dataset.descriptions[index - 1] or "").strip().lower() for index in indexes]
-    if {"red", "green", "blue"} <= set(described):
+    if set(RGB) <= set(described):
         return tuple(name or "undefined" for name in described)
     colours = [dataset.colorinterp[index - 1].name.replace("alpha", "undefined") for index in indexes]
     return tuple(
@@ -226,7 +249,7 @@ def _georeference(dataset: rasterio.DatasetReader) -> Georeference | None:
         return Georeference(dataset.crs.to_wkt() if dataset.crs else None, tuple(dataset.transform)[:6])
     if rpcs := dataset.rpcs:
         listed = tuple(sorted(rpcs.to_gdal().items()))
-        return Georeference(crs_of("EPSG:4326").to_wkt(), rpcs=listed, height=rpcs.height_off)
+        return Georeference(crs_of(LON_LAT).to_wkt(), rpcs=listed, height=rpcs.height_off)
     points, crs = dataset.gcps
     if not points:
         return None

@@ -14,6 +14,8 @@ from rasterio.transform import GCPTransformer, RPCTransformer
 if TYPE_CHECKING:
     import pyproj
 
+LON_LAT = "EPSG:4326"
+_MOST_SPLINED = 1000  # its cost is cubic
 Points = tuple[np.ndarray, np.ndarray]
 
 
@@ -64,7 +66,9 @@ class Georeference:
     def _transformer(self) -> Any:
         if self.rpcs:
             return RPCTransformer(RPC.from_gdal(dict(self.rpcs)), RPC_PIXEL_ERROR_THRESHOLD=0.01)
-        return GCPTransformer([GroundControlPoint(y, x, *place) for x, y, *place in self.control_points])
+        # A polynomial would miss a radar scene's points by many pixels. A spline goes through them.
+        points = [GroundControlPoint(y, x, *place) for x, y, *place in self.control_points]
+        return GCPTransformer(points, tps=len(points) <= _MOST_SPLINED)
 
 
 @lru_cache(maxsize=256)

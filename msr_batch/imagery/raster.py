@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal, NamedTuple, Protocol
 
 import cv2
@@ -13,6 +14,7 @@ from msr_batch.imagery.georeference import Georeference
 # What must be decoded to read a window: the tiles under it, its whole rows, or all rows before it too.
 Access = Literal["tiles", "rows", "stream"]
 LARGEST_TILE = 2048
+RGB = ("red", "green", "blue")
 _X_NAMES = {"x", "lon", "longitude", "col", "column", "columns", "width"}
 _Y_NAMES = {"y", "lat", "latitude", "row", "rows", "height"}
 
@@ -62,7 +64,7 @@ def colours_of(coordinate: np.ndarray) -> tuple[str, ...]:
     """Of an array's bands, from their coordinate if that holds names."""
     if coordinate.dtype.kind in "UTO":
         return tuple(str(name).lower() for name in coordinate)
-    return {1: ("gray",), 3: ("red", "green", "blue")}.get(len(coordinate), ("undefined",) * len(coordinate))
+    return {1: ("gray",), 3: RGB}.get(len(coordinate), ("undefined",) * len(coordinate))
 
 
 def interleave(planes: Any) -> np.ndarray:
@@ -79,11 +81,13 @@ def cover_of(valid: np.ndarray) -> np.ndarray:
 
 
 def mask_values(pixels: np.ndarray, nodata: float | None, cover: np.ndarray | None = None) -> Patch:
-    """Mark the pixels that are nodata in every band or not finite in any, and zero all that is masked."""
+    """Mark the pixels that are nodata, and zero all that is masked.
+
+    Where the nodata value is an ordinary one too, as 0 or any 8-bit value is, every band must have it.
+    """
     if nodata is not None and not np.isnan(nodata):
-        valid = np.zeros(pixels.shape[:2], bool)
-        for band in np.moveaxis(pixels, 2, 0):
-            valid |= band != nodata
+        combine = np.logical_or if nodata == 0 or pixels.dtype == np.uint8 else np.logical_and
+        valid = reduce(combine, (band != nodata for band in np.moveaxis(pixels, 2, 0)))
         cover = cover_of(valid) if cover is None else cover * valid
     if pixels.dtype.kind == "f":
         finite = np.isfinite(pixels).all(axis=2)

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import floor, log2
 
 import numpy as np
 
 from msr_batch import storage
+from msr_batch.errors import OutputError, explained
 from msr_batch.grid import Octave, Rect
 from msr_batch.imagery.raster import Header, Patch, Raster
 from msr_batch.imagery.remote import BlockCache
@@ -73,13 +75,13 @@ class Reader:
     def read_level(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
         """The source's own values."""
         if level in self._rasters:
-            source = self.scene.source
+            source, read = self.scene.source, partial(self._read_stored, level, rect, tuple(bands))
+            if self._rasters[level] is not self._source:
+                with explained(OutputError, f"cannot read the stored pyramid of {source.name}"):
+                    return read()
             with source_errors(source, f"cannot read {source.name} at {tuple(rect.scale(2**level))}"):
-                if source.is_zarr:  # other remote files retry each block
-                    return storage.retried(
-                        source.location, lambda: self._read_stored(level, rect, tuple(bands))
-                    )
-                return self._read_stored(level, rect, tuple(bands))
+                # Other remote files retry each block.
+                return storage.retried(source.location, read) if source.is_zarr else read()
         # In blocks, so that a coarse level of a large area never has all its finer pixels in memory.
         pixels = np.empty((rect.height, rect.width, len(bands)), self.scene.header.dtype)
         cover = np.full((rect.height, rect.width), 255, np.uint8)

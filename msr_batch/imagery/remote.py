@@ -5,6 +5,7 @@ A search comes back to the same parts of a scene in every round, from every work
 
 import io
 import posixpath
+import shutil
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,7 @@ from msr_batch.digest import digest
 
 _BLOCK, _UNCACHED_BLOCK = 2**20, 2**16  # without a cache only headers and samples are read
 _MOST_BLOCKS = 4096  # that one process keeps on the disk
+_KEPT_FREE = 2**32  # bytes, since the results may go to the same disk
 ROOT = "remote"  # stands for the host in GDAL's paths, which its errors quote: a URL may hold a password
 
 
@@ -38,12 +40,17 @@ class BlockCache:
         with suppress(OSError):
             return path.read_bytes()
         block = fetch()
-        with suppress(OSError):  # a full disk costs only the cache
-            storage.write_bytes(str(path), block)
-            self._written.append(path)
-            if len(self._written) > _MOST_BLOCKS:
-                self._written.popleft().unlink()
+        with suppress(OSError):  # the job can do without
+            self.folder.mkdir(0o700, exist_ok=True)
+            if self._written and (len(self._written) >= _MOST_BLOCKS or self._is_tight()):
+                self._written.popleft().unlink(missing_ok=True)
+            if not self._is_tight():
+                storage.write_bytes(str(path), block)
+                self._written.append(path)
         return block
+
+    def _is_tight(self) -> bool:
+        return shutil.disk_usage(self.folder).free < _KEPT_FREE
 
 
 class RemoteFiles(FileContainer):
@@ -73,7 +80,7 @@ class RemoteFiles(FileContainer):
     def entry(self, path: str) -> Entry | None:
         path = posixpath.normpath(path) if "/." in path else path
         if path not in self._entries and path.startswith(f"{ROOT}/"):
-            ruled_out = self._complete and path.startswith(self._stem)
+            ruled_out = self._complete and self._is_sidecar(path)
             self._entries[path] = None if ruled_out else self.guarded(lambda: self._look_up(path))
         if entry := self._entries.get(path):
             self.used.add(entry)
@@ -81,7 +88,7 @@ class RemoteFiles(FileContainer):
 
     def text_sidecars(self) -> dict[str, bytes]:
         """By name, the small ones that GDAL has asked for."""
-        small = (each for each in self.used if each.path.startswith(self._stem) and each.size < _BLOCK)
+        small = (each for each in self.used if self._is_sidecar(each.path) and each.size < _BLOCK)
         return {
             posixpath.basename(each.path): _File(self, each).read()
             for each in small
@@ -94,6 +101,9 @@ class RemoteFiles(FileContainer):
         except Exception as error:
             self._failure = error
             return None
+
+    def _is_sidecar(self, path: str) -> bool:
+        return path.startswith(self._stem) and "/" not in path.removeprefix(self._stem)
 
     def _url(self, path: str) -> str:
         return self._host + path.removeprefix(ROOT) + self._query

@@ -1,6 +1,7 @@
 """Describe the scenes of a job, without reading them whole."""
 
 import dataclasses
+import uuid
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -121,14 +122,16 @@ def describe(source: Source, options: SceneOptions) -> Scene:
             _check_limits(raster)
             if isinstance(raster, GdalRaster) and raster.alpha_is_data():
                 return describe(dataclasses.replace(source, alpha=False), options)
-            header, view = raster.header, _view(raster, options)
+            # Assets that were named as bands are the raster's only ones.
+            named = source.band_names and all(isinstance(band, str) for band in options.bands or [0])
+            header, view = raster.header, _view(raster, ("all",) if named else options.bands, options)
             if not source.is_zarr:
                 header = dataclasses.replace(header, levels=sound_levels(raster, view.shown))
             files = _files(source, raster)
         entries = tuple(tuple(sorted(remote.used)) if remote else () for remote in remotes)
-    fingerprint = digest(
-        list(map(without_secrets, source.parts)), list(map(version_of, files)), entries, header
-    )
+    # What cannot be told to be unchanged counts as changed.
+    versions = list(map(version_of, files)) if files or any(entries) else [uuid.uuid4().hex]
+    fingerprint = digest(list(map(without_secrets, source.parts)), versions, entries, header)
     size = sum(info["size"] for info in files) + sum(entry.size for part in entries for entry in part)
     return Scene(dataclasses.replace(source, entries=entries), header, view, fingerprint, size)
 
@@ -148,10 +151,11 @@ def _check_limits(raster: Raster) -> None:
         raster.read(0, Rect(width - 1, height - 1, width, height), (0,))  # fails if the file is cut short
 
 
-def _view(raster: Raster, options: SceneOptions) -> View:
-    bands = choose_bands(raster.header, options.bands)
+def _view(raster: Raster, asked: Sequence[int | str] | None, options: SceneOptions) -> View:
+    bands = choose_bands(raster.header, asked)
     shown, raw = bands_shown(raster.header, bands), options.stretch == "none"
-    if isinstance(options.stretch, tuple):
+    # A stretch past 255 is meant for a job's deeper scenes.
+    if isinstance(options.stretch, tuple) and (raster.header.dtype != "uint8" or options.stretch[1] <= 255):
         return View(bands, shown, options.stretch)
     if raster.header.dtype == "uint8":
         return View(bands, shown, None, raw)

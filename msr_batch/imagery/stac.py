@@ -6,9 +6,9 @@ from typing import Any
 
 from msr_batch import storage
 from msr_batch.errors import without_secrets
+from msr_batch.imagery.raster import RGB
 from msr_batch.imagery.source import Source
 
-_RGB = ("red", "green", "blue")
 _NOT_IMAGERY = {"thumbnail", "overview", "metadata"}
 
 
@@ -32,7 +32,7 @@ def _is_imagery(asset: dict[str, Any]) -> bool:
 
 
 def _choose(assets: dict[str, Any], bands: Any) -> tuple[list[str], tuple[str, ...]]:
-    """The assets to read and, if each is one band, their names."""
+    """The assets to read and, if they were chosen as bands, their names."""
     by_name = {name: key for key, asset in reversed(assets.items()) for name in _band_names(asset)}
     by_name |= {key: key for key in assets}
     visual = [key for key, asset in assets.items() if key == "visual" or "visual" in asset.get("roles", ())]
@@ -42,8 +42,8 @@ def _choose(assets: dict[str, Any], bands: Any) -> tuple[list[str], tuple[str, .
         return [by_name[band] for band in bands], tuple(bands)
     if not bands and len(visual) == 1:
         return visual, ()
-    if not bands and set(_RGB) <= set(by_name):
-        return [by_name[colour] for colour in _RGB], _RGB
+    if not bands and set(RGB) <= set(by_name):
+        return [by_name[colour] for colour in RGB], RGB
     raise ValueError(
         f"name the assets to use with --bands, from {', '.join(assets) or 'none: it has no imagery'}"
     )

@@ -1,5 +1,6 @@
 """Which bands the detector sees, and how their values become 8-bit."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,9 +9,9 @@ import cv2
 import numpy as np
 
 from msr_batch.grid import Rect
-from msr_batch.imagery.raster import Header, Patch, Raster
+from msr_batch.imagery.raster import RGB, Header, Patch, Raster
 
-_RGB = ("red", "green", "blue")
+_UNNAMED = re.compile(r"gray|undefined|(band|layer)[ _]?\d")
 _SAMPLE_SIDE = 128
 _SAMPLE_PATCHES = 64
 # The step between neighbouring pixels, mostly noise, may take at most 1/32 of the range.
@@ -54,17 +55,17 @@ def choose_bands(header: Header, asked: Sequence[int | str] | None) -> tuple[int
             raise ValueError(f"it has no band {band}; its bands are {listing}")
     if asked:
         return tuple(band - 1 if isinstance(band, int) else colours.index(band) for band in asked)
-    if set(_RGB) <= set(colours):
-        return tuple(colours.index(colour) for colour in _RGB)
+    if set(RGB) <= set(colours):
+        return tuple(colours.index(colour) for colour in RGB)
     if len(colours) == 1:
         return (0,)
-    if len(colours) == 3 and not set(colours) & {*_RGB, "nir"}:
+    if len(colours) == 3 and all(map(_UNNAMED.fullmatch, colours)):
         return 0, 1, 2
     raise ValueError(f"it does not say which bands are red, green and blue; give --bands, from {listing}")
 
 
 def bands_shown(header: Header, bands: tuple[int, ...]) -> tuple[int, ...]:
-    if len(bands) > 3 and set(_RGB) <= {header.colours[band] for band in bands}:
+    if len(bands) > 3 and set(RGB) <= {header.colours[band] for band in bands}:
         return choose_bands(header, None)
     return bands[: 3 if len(bands) >= 3 else 1]
 

@@ -1,5 +1,7 @@
 """Rasters in Zarr: a bare array, a dataset with one image, or a pyramid written by `ingest`."""
 
+import base64
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +13,7 @@ from rasterio.crs import CRS
 from msr_batch import storage
 from msr_batch.grid import Rect
 from msr_batch.imagery import pyramid
-from msr_batch.imagery.georeference import Georeference
+from msr_batch.imagery.georeference import LON_LAT, Georeference
 from msr_batch.imagery.raster import LARGEST_TILE, Header, Patch, axes_of, colours_of, mask_values
 
 
@@ -19,10 +21,10 @@ def open_zarr(location: str) -> "ArrayRaster | pyramid.Pyramid":
     node = zarr.open(location, mode="r", storage_options=storage.storage_options(location))
     if isinstance(node, zarr.Array):
         parent = location.rpartition("/")[0]
-        in_group = ".zarr/" in location.lower()
-        options = storage.storage_options(parent)
+        if not any(storage.exists(f"{parent}/{marker}") for marker in ("zarr.json", ".zgroup")):
+            return ArrayRaster(node, None)
         return ArrayRaster(
-            node, zarr.open_group(parent, mode="r", storage_options=options) if in_group else None
+            node, zarr.open_group(parent, mode="r", storage_options=storage.storage_options(parent))
         )
     if pyramid.ATTRIBUTE in node.attrs:
         return pyramid.open_finished(node)
@@ -78,6 +80,8 @@ def _nodata(array: zarr.Array) -> float | None:
     # Zarr's own fill_value is 0 by default. Only xarray, in format 2, means nodata by it.
     by_xarray = "_ARRAY_DIMENSIONS" in array.attrs and array.metadata.fill_value is not None
     value = array.attrs.get("nodata", array.attrs.get("_FillValue", array.fill_value if by_xarray else None))
+    if isinstance(value, str) and value.endswith("="):  # how xarray writes a float in format 3
+        [value] = struct.unpack("<d", base64.b64decode(value))
     return float(value) if isinstance(value, int | float | np.integer | np.floating) else None
 
 
@@ -100,7 +104,7 @@ def _georeference(
     if transform is None:
         return None
     stated = [attributes.get(key) for key in ("proj:wkt2", "proj:code", "crs_wkt", "crs")]
-    implied = "EPSG:4326" if x_name.lower() in ("lon", "longitude") else None
+    implied = LON_LAT if x_name.lower() in ("lon", "longitude") else None
     crs = next(filter(None, [*stated, attributes.get("_CRS", {}).get("wkt"), implied]), None)
     return Georeference(CRS.from_user_input(crs).to_wkt() if crs else None, tuple(transform[:6]))
 

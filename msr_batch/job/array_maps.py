@@ -19,7 +19,7 @@ from msr_batch.imagery.reader import OctaveReader, Reader, level_for
 from msr_batch.imagery.scene import Scene
 from msr_batch.imagery.source import Source
 from msr_batch.imagery.view import Sample, View, bands_shown, choose_bands, stretch_of
-from msr_batch.saliency.mapper import Mapper
+from msr_batch.selection.mapper import Mapper
 
 _TAKEN = {"scorer", "beta", "contrast", "seed", "bands", "stretch", *EntropyOptions.model_fields}
 _SAMPLED_ROWS, _SMALLEST_CHUNK, _LARGEST_CHUNK = 256, 1024, 8192
@@ -64,6 +64,8 @@ def map_of_array(array: Any, values: dict[str, Any]) -> Any:
     if unknown := values.keys() - _TAKEN:
         raise SettingsError(f"saliency_map takes {', '.join(sorted(_TAKEN))}, and not {min(unknown)}")
     settings = MapSettings.parse(sources="array", out="memory", **values)
+    if isinstance(settings.stretch, str):
+        raise SettingsError("saliency_map takes a stretch only as two numbers")
     with explained(SourceError, "cannot use the array"):
         image = as_data_array(array)
         data = image.data if image.ndim == 3 else image.data[..., None]

@@ -50,6 +50,8 @@ class Workers:
                 if not self._client.scheduler:
                     raise OSError("its connection has closed")
                 workers = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"].values()
+            workers = [worker for worker in workers if worker["status"] != "paused"]
+            self._able_at = now if workers and not self._slots else self._able_at
             self._slots, self._counted_at = sum(worker["nthreads"] for worker in workers), now
             self._able = any(not self.resource or self.resource in worker["resources"] for worker in workers)
             self._able_at = now if self._able else self._able_at
@@ -69,7 +71,9 @@ class Workers:
 
     def _lack(self) -> ClusterError:
         if not self._slots:
-            return ClusterError(f"the cluster has had no worker for {_PATIENCE // 60} minutes")
+            return ClusterError(
+                f"the cluster has had no worker that is not paused for {_PATIENCE // 60} minutes"
+            )
         return ClusterError(
             f"no worker has the resource {self.resource}; start one with --resources {self.resource}=1"
         )
@@ -90,7 +94,9 @@ def local_workers(settings: ClusterOptions, most: int) -> int:
 
 
 @contextmanager
-def connect(settings: ClusterOptions, client: Client | None, most_workers: int) -> Iterator[Client]:
+def connect(
+    settings: ClusterOptions, client: Client | None, most_workers: int, in_threads: bool = False
+) -> Iterator[Client]:
     """The user's cluster is left running. A local one has at most `most_workers`, unless they asked."""
     if client is not None:
         yield client
@@ -101,19 +107,24 @@ def connect(settings: ClusterOptions, client: Client | None, most_workers: int) 
             yield remote
     else:
         with (
-            _local_cluster(local_workers(settings, most_workers)) as cluster,
+            _local_cluster(
+                local_workers(settings, most_workers), in_threads and not settings.workers
+            ) as cluster,
             Client(cluster, set_as_default=False) as local,
         ):
             yield local
 
 
 @contextmanager
-def _local_cluster(workers: int) -> Iterator[LocalCluster]:
+def _local_cluster(workers: int, in_threads: bool) -> Iterator[LocalCluster]:
     with dask.config.set(_LOCAL_CONFIG), _caller_undisturbed():
         with _deaf_to_ctrl_c():
             cluster = LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
+                n_workers=1 if in_threads else workers,
+                threads_per_worker=workers if in_threads else 1,
+                processes=not in_threads,
+                protocol="tcp://",  # Dask's own for threads would look up the machine's outward address
+                worker_dashboard_address="127.0.0.1:0" if in_threads else None,
                 memory_limit=0,  # tasks hold no results that Dask could spill, so pausing would only hang
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",  # the default listens on every interface

@@ -16,7 +16,7 @@ from msr_batch.selection.crops import CROP
 from msr_batch.selection.packing import pack
 
 MOST_CANVASES = 16
-_ROUNDS_LEFT = 3  # a task takes no more than this part of each worker's remaining share
+ROUNDS_LEFT = 3  # a task takes no more than this part of each worker's remaining share
 WINDOWS_TASK = 2048  # side of the part of a scene whose windows go together, through all octaves
 
 
@@ -30,22 +30,18 @@ class Lot(NamedTuple):
 
 
 class Canvases:
-    def __init__(self, request: Request, slots: int) -> None:
-        self._size_xy, self._batch, self._slots = (
-            request.rules.grid.size_xy,
-            request.looking.batch_size,
-            slots,
-        )
+    def __init__(self, request: Request) -> None:
+        self._size_xy, self._batch = request.rules.grid.size_xy, request.looking.batch_size
 
     def cost(self, crops: np.ndarray) -> float:
         """About how many canvases these would take."""
         return float(boxes.area(crops["rect"].astype(np.int64)).sum() / np.prod(self._size_xy))
 
-    def lots(self, crops: np.ndarray) -> Iterator[Lot]:
+    def lots(self, crops: np.ndarray, slots: int) -> Iterator[Lot]:
         """They shrink toward the end, so that workers finish together."""
         canvases, left = pack(crops, self._size_xy), self.cost(crops)
         while True:
-            size = int(np.clip(left / (_ROUNDS_LEFT * self._slots), 1, MOST_CANVASES))
+            size = int(np.clip(left / (ROUNDS_LEFT * slots), 1, MOST_CANVASES))
             if not (group := list(islice(canvases, -(-size // self._batch) * self._batch))):
                 return
             placed = np.concatenate(group)[list(CROP.names or ())].astype(CROP)
@@ -65,7 +61,7 @@ class Windows:
     def cost(self, crops: np.ndarray) -> float:
         return float(boxes.area(crops["core"].astype(np.int64)).sum() / self._unit)
 
-    def lots(self, crops: np.ndarray) -> Iterator[Lot]:
+    def lots(self, crops: np.ndarray, slots: int) -> Iterator[Lot]:
         """By place rather than by octave, so that the source is decoded once for them all."""
         places = boxes.centres(crops["core"]) / self._octaves.scales[crops["octave"], None]
         for _, members in neighbourhoods(

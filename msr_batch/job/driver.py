@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _SLICES_PER_WORKER = 8  # fewer would not repay the start of another process
+_IN_THREADS = 100  # slices; so small a job would not repay the start of any
 _GPU_WORKERS = 4  # enough to read while one runs the model; each holds its own copy on the GPU
 
 
@@ -54,10 +55,9 @@ def started(request: Request, client: "Client | None", lease: Lease) -> Iterator
         * (len(octaves) // len(request.job.scenes) if request.rules.sliding else 1)
         // _SLICES_PER_WORKER
     )
+    most = min(most, _GPU_WORKERS) if settings.device == "cuda" else most
     with (
-        connect(
-            settings, client, min(most, _GPU_WORKERS) if settings.device == "cuda" else most
-        ) as connected,
+        connect(settings, client, most, request.suits_threads and request.slices <= _IN_THREADS) as connected,
         running(request.job, connected, settings.quiet, lease.watch) as runner,
     ):
         yield runner
@@ -73,7 +73,8 @@ def _with_unreadable(
         for number, scene in enumerate(scenes)
         if (why := runner.unreadable.get(scene.source.location))
     }
-    if len(failed) in (len(skipped), len(scenes)):
+    wanted = (number for number, scene in enumerate(scenes) if scene.wanted(scene.bounds).area)
+    if len(failed) <= len(skipped) or all(number in failed for number in wanted):
         raise error
     if not request.settings.skip_unreadable:
         raise SourceError(f"{error} (--skip-unreadable finishes without that scene)") from None

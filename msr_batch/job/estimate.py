@@ -7,9 +7,7 @@ from math import ceil
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from msr_batch.detections import boxes
@@ -18,6 +16,7 @@ from msr_batch.job.classifying import classify
 from msr_batch.job.cluster import Workers, connect, local_workers
 from msr_batch.job.detecting import detect
 from msr_batch.job.dispatch import MOST_CANVASES, WINDOWS_TASK
+from msr_batch.job.plugin import one_thread
 from msr_batch.job.request import Request, read_request
 from msr_batch.job.workspace import Workspace
 from msr_batch.report.words import counted, duration
@@ -130,15 +129,10 @@ def _trial(request: Request) -> tuple[float, float]:
         )
         return max(float(boxes.area(cells)[0] * np.prod(sliding.stride_xy)), 1)
 
-    threads = cv2.getNumThreads()
-    try:
-        with threadpool_limits(1):
-            cv2.setNumThreads(1)
-            search()  # the first call is slow
-            started = time.perf_counter()
-            scorer.score(workspace.octave(0), scorer.lattice.covering(corner))
-            scored = time.perf_counter()
-            amount = search()
-            return (scored - started) / corner.area, (time.perf_counter() - scored) / amount
-    finally:
-        cv2.setNumThreads(threads)
+    with one_thread():
+        search()  # the first call is slow
+        started = time.perf_counter()
+        scorer.score(workspace.octave(0), scorer.lattice.covering(corner))
+        scored = time.perf_counter()
+        amount = search()
+        return (scored - started) / corner.area, (time.perf_counter() - scored) / amount

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from msr_batch import storage
-from msr_batch.config import EvaluateSettings, Settings
+from msr_batch.config import WITHOUT_BETA, WITHOUT_MAP, EvaluateSettings, Settings
 from msr_batch.errors import SettingsError
 from msr_batch.evaluation.labels import read_labels
 from msr_batch.evaluation.outcome import FILES, Evaluation
@@ -15,7 +15,7 @@ from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.scene import describe_all
 from msr_batch.job.ledger import claim
 from msr_batch.job.request import Request, read_request, with_detector_defaults
-from msr_batch.job.status import Lease
+from msr_batch.job.status import Lease, refuse_unfinished
 from msr_batch.report.result import Result
 
 if TYPE_CHECKING:
@@ -33,15 +33,15 @@ def evaluate_job(values: dict[str, Any], client: "Client | None") -> Evaluation:
 
 
 def _score_run(values: dict[str, Any]) -> Evaluation:
+    refuse_unfinished(values["results"])
     result = Result.open(values["results"])
     searched = {
         entry["files"][0]: entry["source"]
         for entry in result.report["scenes"]
         if entry["status"] != "unreadable"
     }
-    settings = EvaluateSettings.parse(
-        **{"sources": list(searched), "aoi": result.report["settings"]["aoi"]} | values
-    )
+    placing = {name: result.report["settings"][name] for name in ("aoi", "height")}
+    settings = EvaluateSettings.parse(**{"sources": list(searched)} | placing | values)
     if "detector" in settings.model_fields_set:
         raise SettingsError("give --results or --detector, not both")
     headers_only = settings.model_copy(update={"bands": (1,), "stretch": (0, 1), "gsd": None})
@@ -53,7 +53,13 @@ def _score_run(values: dict[str, Any]) -> Evaluation:
     claim(storage.absolute(settings.out), FILES)
 
     table = result.detections.to_pandas()
-    table = table[table["source"].isin(numbers)]
+    known, least = _classes_of(result), -np.inf if settings.min_score is None else settings.min_score
+    table = table[table["source"].isin(numbers) & (table["score"] >= least)]
+    if settings.classes:
+        names = {
+            (known.get(int(name), name) if name.isdecimal() else name).casefold() for name in settings.classes
+        }
+        table = table[table["label"].str.casefold().isin(names)]
     tables = Tables(
         Evaluation(settings.out, labels.problems),
         labels.objects,
@@ -84,7 +90,7 @@ def _measure(settings: EvaluateSettings, client: "Client | None") -> Evaluation:
     wants_objects = "detector" in settings.model_fields_set
     labels = read_labels(settings.labels, request.job.scenes, wants_objects)
     variants = list(_variants(settings, request))
-    if labels.masks and not wants_objects and (odd := {"tuned", "random"} & set(settings.scorer)):
+    if labels.masks and not wants_objects and (odd := set(WITHOUT_MAP) & set(settings.scorer)):
         raise SettingsError(f"--scorer {min(odd)} has no map to compare with masks; give a --detector too")
     if min(settings.resolution) < request.job.octaves.scales.min():
         raise SettingsError(
@@ -96,7 +102,7 @@ def _measure(settings: EvaluateSettings, client: "Client | None") -> Evaluation:
     from msr_batch.job.search import Search
     from msr_batch.job.sweep import Sweep
 
-    evaluation = Evaluation(settings.out, labels.problems)
+    evaluation = Evaluation(settings.out, [*request.unopened.values(), *labels.problems])
     with Lease(request.job.out) as lease, started(request, client, lease) as runner:
         search = Search(request, runner)
         if labels.masks:
@@ -114,7 +120,7 @@ def _variants(settings: EvaluateSettings, request: Request) -> list[Settings]:
     chosen = dict.fromkeys(
         (
             scorer,
-            None if scorer in ("random", "tuned", "sr") else beta,
+            None if scorer in WITHOUT_BETA else beta,
             None if scorer == "random" else contrast,
         )
         for scorer, beta, contrast in product(

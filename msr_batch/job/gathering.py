@@ -12,8 +12,8 @@ from msr_batch.job.search import Search, Seen
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Workspace
 
-_SIDE = 8192  # whatever the tile size, so that the result does not depend on that
-_AROUND = 1024  # the sightings that can decide a tile's own lie within this
+_SIDE = 4096  # whatever the tile size, so that the result does not depend on that
+_AROUND = 512  # the sightings that can decide a tile's own lie within this
 _INLINE = 2**13  # detections that a task returns at once; more are read from its record, one at a time
 
 

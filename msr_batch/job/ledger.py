@@ -33,3 +33,11 @@ def claim(out: str, names: Iterable[str]) -> None:
         if new:
             ledger = {"version": FORMAT_VERSION, "outputs": sorted([*ours, *new])}
             storage.write_bytes(f"{out}/{_NAME}", json.dumps(ledger).encode())
+
+
+def refuse_existing(targets: Iterable[str]) -> None:
+    """For files that are written outside an output folder, where nothing says whose they are."""
+    for target in targets:
+        with explained(OutputError, f"cannot write {target}"):
+            if storage.exists(storage.absolute(target)):
+                raise OutputError(f"{target} exists; choose another --out")

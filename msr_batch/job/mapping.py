@@ -1,5 +1,6 @@
 """`msr-batch saliency`: the workers make each scene's map tile by tile, and this process writes it."""
 
+import uuid
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -17,20 +18,21 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
 from msr_batch import storage
-from msr_batch.config import MapSettings
+from msr_batch.config import MapSettings, SceneOptions
 from msr_batch.errors import OutputError, SettingsError, explained
 from msr_batch.grid import Octave, Octaves, Rect
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
 from msr_batch.job.cluster import connect
+from msr_batch.job.ledger import refuse_existing
 from msr_batch.job.pyramids import build_pyramids, copy_of
 from msr_batch.job.records import Record
 from msr_batch.job.request import check_cluster
 from msr_batch.job.runner import Runner, running
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Copy, Job, Workspace
-from msr_batch.saliency.mapper import Mapper
+from msr_batch.selection.mapper import Mapper
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -43,14 +45,15 @@ Pieces = Iterator[tuple[Rect, np.ndarray]]
 def write_maps(values: dict[str, Any], client: "Client | None") -> list[str]:
     settings = MapSettings.parse(**values)
     check_cluster(settings, client is not None)
-    if settings.aoi:
-        raise SettingsError("--aoi does not go with saliency, which maps whole scenes")
-    scenes, _ = describe_all(find_sources(settings.sources, settings.bands), settings)
+    scenes, _ = describe_all(
+        find_sources(settings.sources, settings.bands), SceneOptions().with_defaults(settings.given())
+    )
     kind, mapper = (
         _ENDINGS.get(storage.suffix(settings.out), settings.format),
         Mapper.of(settings.scorer, settings),
     )
-    targets, work = _targets(settings, scenes, kind), f"{storage.absolute(settings.out)}.msr-batch-work"
+    targets = _targets(settings, scenes, kind)
+    work = f"{storage.absolute(targets[0]).rpartition('/')[0]}/.msr-batch-{uuid.uuid4().hex}"
     octaves = Octaves(Octave(number, 1, scene.bounds) for number, scene in enumerate(scenes))
     copies = (
         copy_of(scene, f"{work}/scenes.zarr", 1, settings.tile_size) if needs_ingest(scene.header) else None
@@ -95,8 +98,7 @@ def _targets(settings: MapSettings, scenes: list[Scene], kind: str) -> list[str]
         )
     else:
         targets = [settings.out]
-    if taken := next((target for target in targets if storage.exists(storage.absolute(target))), None):
-        raise OutputError(f"{taken} exists; choose another --out")
+    refuse_existing(targets)
     return targets
 
 

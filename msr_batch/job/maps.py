@@ -60,7 +60,7 @@ def prepare_maps(workspace: Workspace, scene: int, octaves: list[int], scorer: S
             for layer, (across, down) in _layers(scorer).items():
                 zoom_x, zoom_y = job.scenes[scene].zoom_xy
                 cell_xy = 1 / (octave.scale * across * zoom_x), 1 / (octave.scale * down * zoom_y)
-                bounds = octave.bounds().scale(across, down)
+                bounds = octave.bounds(across) if layer == "saliency" else octave.bounds().scale(across, down)
                 grid = GridGroup(group, f"{layer}/{octave.scale:g}", bounds, cell_xy, georeference)
                 grid.add(layer, "float32", (round(job.tile_size * across), round(job.tile_size * down)))
             group.attrs[key] = uuid.uuid4().hex

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import numpy as np
 
-from msr_batch.config import Settings
+from msr_batch.config import WITHOUT_MAP, Settings
 from msr_batch.errors import SourceError, explained
-from msr_batch.evaluation.formats import marked, open_mask
+from msr_batch.evaluation.masks import marked, open_mask
 from msr_batch.evaluation.measures import precision_and_recall
 from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.evaluation.tables import add_saliency, variant_of
@@ -18,7 +18,7 @@ from msr_batch.job.records import Record
 from msr_batch.job.search import Search
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Workspace
-from msr_batch.saliency.mapper import Mapper
+from msr_batch.selection.mapper import Mapper
 
 _DROPPED_BITS = 13  # of a float32, which leaves its range and ten bits of precision
 
@@ -26,7 +26,7 @@ _DROPPED_BITS = 13  # of a float32, which leaves its range and ten bits of preci
 def compare_maps(
     search: Search, masks: dict[int, str], variants: list[Settings], evaluation: Evaluation
 ) -> None:
-    job, variants = search.job, [each for each in variants if each.scorer not in ("tuned", "random")]
+    job, variants = search.job, [each for each in variants if each.scorer not in WITHOUT_MAP]
     mappers, tasks, scenes = [Mapper.of(each.scorer, each) for each in variants], [], []
     for scene, location in masks.items():
         with explained(SourceError, f"cannot use the mask {location}"):
@@ -46,9 +46,10 @@ def compare_maps(
         by_scene[scene].append(record)
     for index, settings in enumerate(variants):
         counts = (np.hstack([record[str(index)] for record in records]) for records in by_scene.values())
-        add_saliency(
-            evaluation, variant_of(settings), [precision_and_recall(*each) for each in counts if each.size]
-        )
+        # An image with nothing marked has no recall.
+        if not (curves := [precision_and_recall(*each) for each in counts if each[0].any()]):
+            raise SourceError("the masks mark nothing")
+        add_saliency(evaluation, variant_of(settings), curves)
 
 
 def count_values(workspace: Workspace, octave: int, mask: Scene, tile: Rect, mappers: list[Mapper]) -> Record:

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from msr_batch.detections import shapes
+from msr_batch.detections.chips import chip_rect
 from msr_batch.grid import Rect
-from msr_batch.imagery.chips import chip_rect
 from msr_batch.job.planning import Stored
 from msr_batch.job.records import Record
 from msr_batch.job.scoring import stored_scores

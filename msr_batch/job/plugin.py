@@ -4,11 +4,13 @@ import asyncio
 import os
 import shutil
 import uuid
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import cv2
+from botocore.exceptions import BotoCoreError
 from distributed import Worker, WorkerPlugin, get_worker
 from rasterio.env import set_gdal_config
 from threadpoolctl import threadpool_limits
@@ -16,14 +18,27 @@ from threadpoolctl import threadpool_limits
 import msr_batch
 from msr_batch import storage
 from msr_batch.digest import digest
-from msr_batch.errors import ClusterError, MsrBatchError, OutputError, explained
+from msr_batch.errors import ClusterError, MsrBatchError, OutputError, TakenOver, explained
 from msr_batch.imagery.remote import BlockCache
+from msr_batch.imagery.source import is_gdal_name
 from msr_batch.job.records import Record
+from msr_batch.job.status import runs_folder
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Job, Workspace
 
 _GDAL_CACHE = 192 * 2**20
 _PLACES_CHECKED = 8
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with threadpool_limits(1, user_api="blas"):
+            yield
+    finally:
+        cv2.setNumThreads(threads)
 
 
 class JobPlugin(WorkerPlugin):
@@ -33,7 +48,7 @@ class JobPlugin(WorkerPlugin):
         self.name = f"msr-batch-{digest(job.out)}"  # a run that continues replaces what a killed one left
         self.token, self._job = uuid.uuid4().hex, job
         self._version, self._endpoint = msr_batch.__version__, storage.endpoint()
-        self.marker = f"{job.out}/records/runs/{self.token}.marker"
+        self.marker = f"{runs_folder(job.out)}/{self.token}.marker"
 
     def setup(self, worker: Worker) -> None:
         # Beside the workers' own folders, so that all on one machine share it.
@@ -41,11 +56,8 @@ class JobPlugin(WorkerPlugin):
         self.workspace, self._checked = Workspace(self._job, BlockCache(self._scratch)), False
         self._worker = f"the worker {worker.name} at {worker.address}"
         self._detects = not self._job.resource or self._job.resource in worker.state.total_resources
-        # Dask runs a task on each core already.
         self._restore = ExitStack()
-        self._restore.callback(cv2.setNumThreads, cv2.getNumThreads())
-        self._restore.enter_context(threadpool_limits(1, user_api="blas"))
-        cv2.setNumThreads(1)
+        self._restore.enter_context(one_thread())  # Dask runs a task on each core already
         if "GDAL_CACHEMAX" not in os.environ:
             set_gdal_config("GDAL_CACHEMAX", _GDAL_CACHE)
 
@@ -59,7 +71,18 @@ class JobPlugin(WorkerPlugin):
         job = self._job
         if (version := msr_batch.__version__) != self._version:
             raise ClusterError(f"{self._worker} has msr-batch {version}, and the client has {self._version}")
-        parts = {part.rpartition("/")[0]: part for scene in job.scenes for part in scene.source.parts}
+        # A web server has no folders to ask for.
+        sources = (
+            each.source
+            for each in job.scenes
+            if not (each.source.is_zarr and storage.is_http(each.source.location))
+        )
+        parts = {
+            part.rpartition("/")[0]: part
+            for source in sources
+            for part in source.parts
+            if not is_gdal_name(part)
+        }
         if (
             self._endpoint
             and not storage.endpoint()
@@ -84,13 +107,8 @@ class JobPlugin(WorkerPlugin):
 
 
 def _touch(location: str) -> None:
-    from msr_batch.imagery.source import is_gdal_name
-
     files = storage.filesystem(location)
-    if (
-        not is_gdal_name(location)
-        and storage.retried(location, lambda: files.info(location))["type"] == "file"
-    ):
+    if storage.retried(location, lambda: files.info(location))["type"] == "file":
         storage.retried(location, lambda: files.cat_file(location, start=0, end=1))
 
 
@@ -113,11 +131,11 @@ class Call:
         plugin: Any = get_worker().plugins.get(self._name)
         try:
             if not plugin or plugin.token != self._token:
-                raise OutputError("another job has taken over this output")
+                raise TakenOver("another job has taken over this output")
             plugin.check()
             try:
                 return self._task.run(plugin.workspace)
-            except OSError as error:  # a source's errors have their own kind by now
+            except (OSError, BotoCoreError) as error:  # a source's errors have their own kind by now
                 raise OutputError(f"cannot write to {plugin.workspace.job.out}: {error}") from None
         except MsrBatchError as error:
             # Raised, Dask would log it, and its cause may not pickle.

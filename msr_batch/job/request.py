@@ -24,7 +24,7 @@ from msr_batch.job.pyramids import copy_of
 from msr_batch.job.workspace import Copy, Job
 from msr_batch.options import suggestion
 from msr_batch.report.names import outputs_of
-from msr_batch.saliency.mapper import OWN_SCALES, USUAL_BETA
+from msr_batch.selection.mapper import OWN_SCALES, USUAL_BETA
 from msr_batch.selection.profile import Profile
 from msr_batch.selection.rules import Rules
 
@@ -43,6 +43,7 @@ class Request:
     looking: Looking
     labels: dict[int, str]
     detector_defaults: dict[str, Any]
+    suits_threads: bool
     profile: Profile | None
     unopened: dict[str, str]  # why, for the name of each source that was skipped
     started: float
@@ -101,6 +102,7 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         looking,
         dict(detector.labels),
         dict(detector.defaults),
+        detector.suits_threads,
         profile,
         skipped,
         started,

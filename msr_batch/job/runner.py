@@ -14,7 +14,7 @@ from distributed import Client, Future, KilledWorker
 from tqdm import tqdm
 
 from msr_batch import storage
-from msr_batch.errors import ClusterError, MsrBatchError, OutputError, SourceError, explained
+from msr_batch.errors import ClusterError, MsrBatchError, OutputError, SourceError, TakenOver, explained
 from msr_batch.job.cluster import Workers, check_versions
 from msr_batch.job.plugin import Call, JobPlugin, check_worker
 from msr_batch.job.records import Record
@@ -108,6 +108,8 @@ class Runner:
         finally:
             for future, *_ in flying.values():
                 future.release()
+        if failures == _HOPELESS:
+            self.unreadable.clear()  # an outage, which is no reason to skip those scenes
         if unreadable:
             raise unreadable
 
@@ -158,6 +160,7 @@ def running(
     plugin, workers = JobPlugin(job), Workers(client, job.resource)
     workers.wait(lambda: watch("waiting for workers", 0))
     check_versions(client)
+    ours = True
     try:
         with explained(OutputError, f"cannot write to {job.out}"):
             storage.write_bytes(plugin.marker, b"")
@@ -167,8 +170,11 @@ def running(
         if fault := min(filter(None, faults), default=None):
             raise ClusterError(fault)
         yield Runner(client, plugin, workers, quiet, watch)
+    except TakenOver:
+        ours = False  # the plugin of that name is now the other job's
+        raise
     finally:
         with suppress(Exception):  # if the scheduler is gone, so is the plugin
             storage.remove(plugin.marker)
-            if client.status == "running":
+            if ours and client.status == "running":
                 client.unregister_worker_plugin(plugin.name)

@@ -1,7 +1,7 @@
 """The state of a job's search, and the steps that extend it: score, plan, and run crops."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.digest import digest
 from msr_batch.job import maps
-from msr_batch.job.dispatch import Canvases, Lot, Windows
+from msr_batch.job.dispatch import ROUNDS_LEFT, Canvases, Lot, Windows
 from msr_batch.job.planning import Stored, look_up, plan
 from msr_batch.job.pyramids import build_pyramids
 from msr_batch.job.records import Records
@@ -51,10 +51,10 @@ class Search:
             for batch in every
             if (kept := [tile for tile in batch if job.octaves[tile.octave].scene not in skipped])
         ]
-        self.imagery = digest([scene.identity for scene in job.scenes], job.octaves)
-        self.dispatch: Canvases | Windows = (
-            Windows(request) if self.rules.sliding else Canvases(request, self._slots())
-        )
+        scenes = [scene.identity for scene in job.scenes]
+        self._identities = [digest(scenes[octave.scene], octave) for octave in job.octaves]
+        self.imagery = digest(self._identities)
+        self.dispatch = Windows(request) if self.rules.sliding else Canvases(request)
         self.cost = self.dispatch.cost
         self.crops, self._sightings = np.empty(0, CROP), np.empty(0, SIGHTING)
         self.seen: list[Seen] = []  # the tasks that saw something
@@ -64,9 +64,16 @@ class Search:
         self.whole_work = self._packed_cost = 0.0
         self._pyramids = build_pyramids(runner, job, skipped)
 
-    def _slots(self) -> int:
-        """They shape the tasks but not the canvases. A run that continues keeps them, to find its records."""
-        return self.records.first_choice(f"slots-{self.imagery}", max(self.runner.workers.slots(), 2))
+    def _imagery_of(self, octaves: Iterable[int]) -> str:
+        """So that a changed scene spoils only the records of the tasks that read it."""
+        return digest([self._identities[octave] for octave in sorted(set(octaves))])
+
+    def _lots(self, crops: np.ndarray) -> Iterator[Lot]:
+        """The cluster's size shapes the tasks. A run that continues keeps the first, to find its records."""
+        slots = max(self.runner.workers.slots(), 2)
+        if self.cost(crops) > 2 * ROUNDS_LEFT:  # or else each task is one canvas anyway
+            slots = self.records.first_choice(f"slots-{digest(crops, self.detector)}", slots)
+        return self.dispatch.lots(crops, slots)
 
     @property
     def detector(self) -> str:
@@ -99,7 +106,7 @@ class Search:
             Task(
                 score,
                 (tiles, scorer, self.rules.grid, [stores.get(tile.octave) for tile in tiles]),
-                self.imagery,
+                self._imagery_of(tile.octave for tile in tiles),
                 sum(tile.rect.area for tile in tiles),
             )
             for scorer, tiles in zip(scorers, among, strict=True)
@@ -179,9 +186,7 @@ class Search:
             fresh[index] = name not in self._slice_numbers and name not in asked
             asked.add(name)
         new, first, started = crops[fresh], len(self.crops), list[tuple[np.ndarray, str]]()
-        records = self.runner.run(
-            stage, self._tasks(stage, self.dispatch.lots(new), started, fetch), self.cost(new)
-        )
+        records = self.runner.run(stage, self._tasks(stage, self._lots(new), started, fetch), self.cost(new))
         found, number = [self._sightings], first
         for (placed, key), record in zip(started, records, strict=True):
             if fetch:
@@ -199,12 +204,13 @@ class Search:
         self, stage: str, lots: Iterator[Lot], started: list[tuple[np.ndarray, str]], fetch: bool
     ) -> Iterator[Task]:
         """The crops and the key of each go to `started`."""
-        depends_on, withheld = digest(self.imagery, self.detector), () if fetch else ("sightings",)
+        detector, withheld = self.detector, () if fetch else ("sightings",)
         for crops, canvases, function, argument in lots:
             whole = crops["look"] == Look.SLICE
             self.canvases[stage] += canvases  # type: ignore[assignment]
             self.whole_work += self.cost(crops[whole])
             self._packed_cost += self.cost(crops[~whole])
+            depends_on = digest(self._imagery_of(crops["octave"].tolist()), detector)
             task = Task(
                 function, (argument, self.request.looking), depends_on, self.cost(crops), True, withheld
             )

@@ -12,7 +12,7 @@ import psutil
 from pydantic import BaseModel, Field
 
 from msr_batch import storage
-from msr_batch.errors import MsrBatchError, OutputError, explained, without_secrets
+from msr_batch.errors import MsrBatchError, OutputError, TakenOver, explained, without_secrets
 
 FORMAT_VERSION = 1
 _BEAT, _SILENCE = 2, 30  # seconds between signs of life, and without one before a job counts as dead
@@ -76,22 +76,22 @@ class Status(BaseModel):
         }[self.state]
 
 
-def _folder(out: str) -> str:
+def runs_folder(out: str) -> str:
     return f"{out}/records/runs"
 
 
 def _statuses(out: str) -> list[Status]:
     found = []
-    for name in storage.list_folder(_folder(out)):
+    for name in storage.list_folder(runs_folder(out)):
         if name.endswith(".json") and name[0] != ".":
             with suppress(FileNotFoundError, ValueError):  # just removed, or cut short by a power cut
-                found.append(Status.model_validate_json(storage.read_bytes(f"{_folder(out)}/{name}")))
+                found.append(Status.model_validate_json(storage.read_bytes(f"{runs_folder(out)}/{name}")))
     return found
 
 
 def _save(out: str, status: Status) -> None:
     status.beat = time.time()
-    storage.write_bytes(f"{_folder(out)}/{status.run}.json", status.model_dump_json().encode())
+    storage.write_bytes(f"{runs_folder(out)}/{status.run}.json", status.model_dump_json().encode())
 
 
 def read_status(out: Any) -> Status:
@@ -105,10 +105,20 @@ def read_status(out: Any) -> Status:
     return max(statuses, key=lambda status: (status.is_live, status.started))
 
 
+def refuse_unfinished(out: Any) -> None:
+    """The files of an earlier run stay until a later one ends, and must not pass for that one's."""
+    with suppress(OutputError):  # its records may have been deleted
+        if (status := read_status(out)).state != "finished":
+            raise MsrBatchError(
+                f"the last job on {out} is not finished, so any results there are older. {status}"
+            )
+
+
 def cancel_job(out: Any) -> Status:
-    if (status := read_status(out)).is_live:
-        storage.write_bytes(f"{_folder(storage.absolute(out))}/{status.job or status.run}.cancel", b"")
-        if status.state == "submitted":
+    # Dask starts a submitted job again, however long it has been without a worker.
+    if (status := read_status(out)).is_live or (status.state == "died" and status.job):
+        storage.write_bytes(f"{runs_folder(storage.absolute(out))}/{status.job or status.run}.cancel", b"")
+        if status.state != "running":
             status.state = "cancelled"
             _save(storage.absolute(out), status)
         while (status := read_status(out)).is_live:
@@ -126,9 +136,9 @@ def _enter(out: str, status: Status) -> None:
             live = [other for other in others if other.is_live and not (other.is_silent or other.is_gone)]
             if not (rivals := [other for other in live if not other.job or other.job != status.job]):
                 for other in others:
-                    storage.remove(f"{_folder(out)}/{other.run}.json")
+                    storage.remove(f"{runs_folder(out)}/{other.run}.json")
                 return
-            storage.remove(f"{_folder(out)}/{status.run}.json")
+            storage.remove(f"{runs_folder(out)}/{status.run}.json")
     where = f" on {rivals[0].process[0]}" if rivals[0].process else ""
     raise OutputError(
         f"another job{where} is writing to {out}; wait for it, or stop it with `msr-batch cancel`"
@@ -140,7 +150,7 @@ class Lease:
 
     def __init__(self, out: str, job: str | None = None) -> None:
         self._out, self.status = out, Status(job=job, process=_process())
-        self.file = f"{_folder(out)}/{self.status.run}.json"
+        self.file = f"{runs_folder(out)}/{self.status.run}.json"
         self._ended, self._verdict = threading.Event(), list[MsrBatchError]()
         self._heart = threading.Thread(target=self._beat, daemon=True)
         self._stage_started = time.monotonic()
@@ -186,15 +196,15 @@ class Lease:
         self.watch("writing", 0)
 
     def _look(self) -> None:
-        names = storage.list_folder(_folder(self._out))
+        names = storage.list_folder(runs_folder(self._out))
         if f"{self.status.job or self.status.run}.cancel" in names:
             self._verdict.append(Cancelled("cancelled; the same command continues from here"))
         if f"{self.status.run}.json" not in names:
-            self._verdict.append(OutputError(f"another job has taken over {self._out}"))
+            self._verdict.append(TakenOver(f"another job has taken over {self._out}"))
 
     def _beat(self) -> None:
         while not self._ended.wait(_BEAT):
             with suppress(Exception):  # the tasks meet the same fault, and report it
                 self._look()
-                if not self._verdict:
+                if not any(isinstance(each, TakenOver) for each in self._verdict):
                     _save(self._out, self.status)

@@ -11,7 +11,7 @@ from bokeh.resources import Resources
 
 from msr_batch.report.atlas import Pictures
 from msr_batch.report.charts import MOST_BOXES, data_url, scene_map, work_curve
-from msr_batch.report.words import counted, duration, headline, recall_in_words
+from msr_batch.report.words import counted, duration, headline, of_readable, recall_in_words
 
 
 def to_html(
@@ -44,6 +44,7 @@ def to_html(
     return template.render(
         report,
         headline=headline(report),
+        of_readable=of_readable(report),
         library=library,
         script=script,
         places=places,

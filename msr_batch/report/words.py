@@ -17,12 +17,19 @@ def headline(report: dict[str, Any]) -> list[str]:
         return [*lines, "There was nothing to search: only nodata, or scenes smaller than a window.", *notes]
     work = f"The detector did {report['detector_share']:.0%} of an exhaustive run's work."
     if report["exhaustive"]:
-        lines.append("Every slice was searched." + f" {work}" * (report["detector_share"] > 1.005))
+        lines.append(
+            f"Every slice{of_readable(report)} was searched."
+            + f" {work}" * (report["detector_share"] > 1.005)
+        )
     elif report["audit"]:
-        lines += [work, f"Recall: {recall_in_words(report['recall'])}."]
+        lines += [work, f"Recall{of_readable(report)}: {recall_in_words(report['recall'])}."]
     else:
         lines += [work, "Recall: unknown, as there was no audit."]
     return lines + notes
+
+
+def of_readable(report: dict[str, Any]) -> str:
+    return " in the scenes that could be read" * any(scene["error"] for scene in report["scenes"])
 
 
 def recall_in_words(recall: dict[str, Any]) -> str:

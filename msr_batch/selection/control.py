@@ -180,7 +180,8 @@ def _first_step(ground: Ground, goal: Goal, audit: Audit, size: int) -> Step:
     objects = max(len(audit.ranks) * ground.population / size, ground.counts().sum(), 1)
     # Up to here the pilot may have found everything already, and a step that finds nothing would mislead.
     occupied = min(objects / ground.windows, _WIDE)
-    _must_pay(ground, min(max(least, occupied) * _GROWTH[0], 1))
+    why = "the audit found objects that the scorer had ranked low" if least > _DEEP else _NO_GAIN
+    _must_pay(ground, min(max(least, occupied) * _GROWTH[0], 1), why)
     # Few steps, since the crops of one cannot share margins with those of another.
     return _step(ground, 0, max(least / 2.5, occupied), sure=occupied)
 

@@ -9,7 +9,7 @@ import numpy as np
 from msr_batch.config import Settings
 from msr_batch.grid import Lattice, Rect
 from msr_batch.options import pair
-from msr_batch.saliency.mapper import USUAL_BETA, Mapper, OctaveImage
+from msr_batch.selection.mapper import USUAL_BETA, Mapper, OctaveImage
 from msr_batch.selection.windows import Scorer, Scores, blank_nodata, window_means
 
 _WINDOW = 64

@@ -36,7 +36,7 @@ def save_random(name, image):
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1
         if isinstance(module, torch.nn.Conv2d) and module.out_channels == 2:
-            torch.nn.init.normal_(module.weight, std=0.3)
+            torch.nn.init.normal_(module.weight, std=0.1)
             torch.nn.init.constant_(module.bias, -4)
         if isinstance(module, torch.nn.Conv2d) and module.out_channels == 64 and module.bias is not None:
             module.bias.data = -torch.arange(16.0).repeat(4)  # small boxes, so that many survive suppression

@@ -6,7 +6,7 @@ import numpy as np
 
 from msr_batch.detections import boxes
 from msr_batch.grid import hull_of
-from msr_batch.saliency.mapper import OctaveImage
+from msr_batch.selection.mapper import OctaveImage
 from msr_batch.selection.tuned.network import CELL, CHANNELS
 from msr_batch.selection.tuned.scorer import Inputs
 

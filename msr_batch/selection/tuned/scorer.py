@@ -8,7 +8,7 @@ import numpy as np
 
 from msr_batch.grid import PHASE, Lattice, Rect
 from msr_batch.imagery.raster import Patch
-from msr_batch.saliency.mapper import Mapper, OctaveImage
+from msr_batch.selection.mapper import Mapper, OctaveImage
 from msr_batch.selection.tuned import network
 from msr_batch.selection.windows import Scores, blank_nodata, window_means
 

@@ -1,0 +1,47 @@
+"""Labels that are images."""
+
+import dataclasses
+from contextlib import closing
+
+import cv2
+import numpy as np
+
+from msr_batch.config import SceneOptions
+from msr_batch.evaluation.formats import ImageLabels
+from msr_batch.imagery.finding import find_sources
+from msr_batch.imagery.reader import Reader
+from msr_batch.imagery.scene import Scene, describe
+
+_LARGEST_MASK = 2**28  # pixels, if its objects are wanted
+
+
+def open_mask(location: str, like: Scene) -> Scene:
+    mask = describe(find_sources([location])[0], SceneOptions(bands=("all",), stretch="none"))
+    if mask.header.bounds() != like.header.bounds() or like.zoom_xy != (1, 1):
+        raise ValueError(f"a mask must have the size of its image, {like.name}, and does not go with --gsd")
+    return mask
+
+
+def marked(values: np.ndarray) -> np.ndarray:
+    """A black and white mask may be smoothed, so it is cut at half. Others mark with any value but 0."""
+    counts = (
+        np.bincount(values.max(axis=2).ravel(), minlength=256) if values.dtype == np.uint8 else np.zeros(256)
+    )
+    is_white = (values == 255).all(axis=2).any() and counts[255] > counts[8:248].sum()
+    return values.max(axis=2) > (127 if is_white else 0)
+
+
+def mask_objects(image: ImageLabels, scene: Scene) -> ImageLabels:
+    """Each connected patch is one."""
+    assert image.mask
+    mask = open_mask(image.mask, scene)
+    if mask.bounds.area > _LARGEST_MASK:
+        raise ValueError(
+            f"a mask of objects can have up to {_LARGEST_MASK / 1e6:.0f} Mpx; give polygons instead"
+        )
+    with closing(Reader.open(mask)) as reader:
+        stats = cv2.connectedComponentsWithStats(
+            marked(reader.read_input(1, mask.bounds).pixels).view(np.uint8)
+        )[2]
+    found = [(x, y, x + width, y + height) for x, y, width, height, _ in np.array(stats)[1:].tolist()]
+    return dataclasses.replace(image, boxes=found, classes=["object"] * len(found))

@@ -1,0 +1,80 @@
+"""Write a finished run's detections in further formats."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from msr_batch import storage
+from msr_batch.config import ResultOptions, SceneOptions
+from msr_batch.detections.chips import chip_png
+from msr_batch.errors import OutputError, SettingsError, explained
+from msr_batch.imagery.finding import find_sources
+from msr_batch.imagery.reader import Reader
+from msr_batch.imagery.scene import Scene, describe
+from msr_batch.imagery.source import Source
+from msr_batch.job.ledger import claim, refuse_existing
+from msr_batch.report.names import EXPORTS
+from msr_batch.report.result import Result
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+_CHIP = re.compile(r"\d{7,}\.png")
+
+
+def export_results(result: Result, formats: Any, target: Any) -> list[str]:
+    names: list[str] = [name for name in ResultOptions.parse(format=formats).format if name != "parquet"]
+    if not names or (target and len(names) > 1):
+        raise SettingsError(f"give {'one' if target else 'a'} --format of {', '.join(EXPORTS)}")
+    if target:
+        refuse_existing([str(target)])
+        locations = {names[0]: storage.absolute(target)}
+    else:
+        claim(result.location, [EXPORTS[name] for name in names])
+        locations = {name: f"{result.location}/{EXPORTS[name]}" for name in names}
+    with explained(OutputError, f"cannot write {', '.join(locations.values())}"):
+        write_formats(result, locations, _scenes_again(result) if "chips" in names else ())
+    return [str(target)] if target else [f"{result.out}/{EXPORTS[name]}" for name in names]
+
+
+def write_formats(result: Result, locations: dict[str, str], scenes: Sequence[Scene]) -> None:
+    if not locations:
+        return
+    from msr_batch.detections.formats import WRITERS
+
+    layer = result.to_geodataframe()
+    for name, location in locations.items():
+        if name == "chips":
+            _write_chips(location, layer, scenes)
+            continue
+        with storage.writing(location) as path:
+            WRITERS[name](path, layer, result.report)
+
+
+def _write_chips(folder: str, layer: "GeoDataFrame", scenes: Sequence[Scene]) -> None:
+    """Each is named after its row in the detections."""
+    from msr_batch.detections.formats import boxes_of, write_table
+
+    names, by_name = [f"{row:07}.png" for row in range(len(layer))], {scene.name: scene for scene in scenes}
+    for stale in set(filter(_CHIP.fullmatch, storage.list_folder(folder))) - set(names):
+        storage.remove(f"{folder}/{stale}")
+    for source, rows in layer.groupby("source", sort=False):
+        with closing(Reader.open(by_name[source])) as reader:
+            for row, box in zip(rows.index, boxes_of(rows), strict=True):
+                storage.write_bytes(f"{folder}/{names[row]}", chip_png(reader, box))
+    with storage.writing(f"{folder}/index.csv") as path:
+        columns = ["source", "label", "score"]
+        write_table(path, ["file", *columns], zip(names, *(layer[name] for name in columns), strict=True))
+
+
+def _scenes_again(result: Result) -> list[Scene]:
+    """Those with detections, as the run saw them."""
+    scenes = []
+    for entry in (entry for entry in result.report["scenes"] if entry["detections"]):
+        parts = tuple(entry["files"])
+        source = Source("", parts, tuple(map(str, parts))) if len(parts) > 1 else find_sources(parts)[0]
+        options = SceneOptions.parse(bands=entry["bands"], stretch=entry["stretch"])
+        scenes.append(describe(dataclasses.replace(source, name=entry["source"]), options))
+    return scenes
