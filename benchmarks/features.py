@@ -4,6 +4,7 @@ DATA is the benchmark data, and MODEL an ONNX detector. The inputs are mosaics o
 Python's seconds are on a running cluster, and the command's are of the whole process.
 """
 
+import warnings
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
@@ -52,7 +53,7 @@ def cog(folder, pixels):
 def decode(path):
     if path.suffix == ".zarr":
         return zarr.open_array(path)[:]
-    with rasterio.open(path) as file:
+    with warnings.catch_warnings(action="ignore"), rasterio.open(path) as file:
         return file.read()
 
 

@@ -81,7 +81,7 @@ def gigapixels(options, folder):
 
 
 def many(options, folder):
-    """10,000 small images, and 5 million detections."""
+    """10,000 small images."""
     (folder / "images").mkdir()
     with rasterio.open(options.scenes / "aircraft.tif") as file:
         pixels = file.read(window=((0, 2560), (0, 2560))).transpose(1, 2, 0)
@@ -101,6 +101,11 @@ def many(options, folder):
             "--recall",
             1,
         )
+
+
+def crowded(options, folder):
+    """5 million detections."""
+    with cluster(folder, 2) as run:
         run(
             "5 million",
             write_vrt(folder / "blank.vrt", 17_920, 17_920),
@@ -148,4 +153,4 @@ def remote(options, folder):
 
 
 if __name__ == "__main__":
-    run_parts([gigapixels, many, workers, remote], __doc__, "scenes", "model")
+    run_parts([gigapixels, many, crowded, workers, remote], __doc__, "scenes", "model")

@@ -115,7 +115,10 @@ def _names_in(content: bytes, is_yaml: bool) -> dict[int, str]:
     names = (
         yaml.load(text, yaml.BaseLoader).get("names", ()) if is_yaml else filter(str.strip, text.splitlines())
     )
-    return {int(key): name for key, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+    return {
+        int(key): name.strip()
+        for key, name in (names.items() if isinstance(names, dict) else enumerate(names))
+    }
 
 
 def _yolo_names(folder: str) -> dict[int, str]:

@@ -3,6 +3,7 @@
 A search decodes most tiles in every round, and the libjpeg in rasterio's wheels takes several times as long.
 """
 
+from contextlib import suppress
 from functools import lru_cache
 from io import BufferedReader, RawIOBase
 
@@ -11,6 +12,7 @@ import rasterio
 import simplejpeg
 
 from msr_batch.grid import Rect
+from msr_batch.imagery.raster import Patch, assemble
 
 _LARGEST_TILE, _TILES_KEPT = 512, 224
 
@@ -30,23 +32,21 @@ def read_jpeg_tiles(
     dataset: rasterio.DatasetReader, file: RawIOBase | BufferedReader, rect: Rect
 ) -> np.ndarray | None:
     """As (y, x, band). None if a tile was left out of the file, since GDAL knows what that means."""
-    (height, width), pixels = dataset.block_shapes[0], np.empty((rect.height, rect.width, 3), np.uint8)
-    tables = bytes.fromhex(dataset.get_tag_item("JPEGTABLES", "TIFF", bidx=1) or "")
-    for column, row, *_ in rect.scale(1 / width, 1 / height).split(1, 1):
-        offset, size = (
-            dataset.get_tag_item(f"BLOCK_{name}_{column}_{row}", "TIFF", bidx=1)
-            for name in ("OFFSET", "SIZE")
-        )
-        if not offset or not size:
-            return None
-        file.seek(int(offset))
-        content = file.read(int(size))
+    (height, width), tables = dataset.block_shapes[0], dataset.get_tag_item("JPEGTABLES", "TIFF", bidx=1)
+
+    def tile_at(tile: Rect) -> Patch:
+        names = (f"BLOCK_{name}_{tile.x0 // width}_{tile.y0 // height}" for name in ("OFFSET", "SIZE"))
+        offset, size = (int(dataset.get_tag_item(name, "TIFF", bidx=1) or 0) for name in names)
+        if not offset:
+            raise LookupError
+        file.seek(offset)
+        content = file.read(size)
         # The tables are a JPEG file of their own, whose end mark and the tile's start mark must go.
-        decoded = _decode(tables[:-2] + content[2:] if tables else content)
-        tile = Rect(column, row, column + 1, row + 1).scale(width, height)
-        part = tile.clip(rect)
-        pixels[part.within(rect).yx] = decoded[part.within(tile).yx]
-    return pixels
+        return Patch(_decode(bytes.fromhex(tables)[:-2] + content[2:] if tables else content), None)
+
+    with suppress(LookupError):
+        return assemble(rect, (width, height), tile_at).pixels
+    return None
 
 
 @lru_cache(_TILES_KEPT)

@@ -1,6 +1,6 @@
 """What every kind of source offers: a header, and patches of its levels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Literal, NamedTuple, Protocol
@@ -74,6 +74,21 @@ def interleave(planes: Any) -> np.ndarray:
         if len(planes) == 3 and planes[0].dtype == np.uint8
         else np.stack(planes, axis=2)
     )
+
+
+def assemble(rect: Rect, block_xy: tuple[int, int], block_at: Callable[[Rect], Patch]) -> Patch:
+    """From the blocks of a grid that lie under it."""
+    pixels = cover = None
+    for block in rect.scale(1 / block_xy[0], 1 / block_xy[1]).scale(*block_xy).split(*block_xy):
+        patch, part = block_at(block), block.clip(rect)
+        if pixels is None:
+            pixels = np.empty((rect.height, rect.width, patch.pixels.shape[2]), patch.pixels.dtype)
+        pixels[part.within(rect).yx] = patch.pixels[part.within(block).yx]
+        if patch.cover is not None:
+            cover = np.full((rect.height, rect.width), 255, np.uint8) if cover is None else cover
+            cover[part.within(rect).yx] = patch.cover[part.within(block).yx]
+    assert pixels is not None
+    return Patch(pixels, None if cover is None or cover.min() == 255 else cover)
 
 
 def cover_of(valid: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from math import floor, log2
 
 import numpy as np
@@ -10,14 +10,15 @@ import numpy as np
 from msr_batch import storage
 from msr_batch.errors import OutputError, explained
 from msr_batch.grid import Octave, Rect
-from msr_batch.imagery.raster import Header, Patch, Raster
+from msr_batch.imagery.raster import Header, Patch, Raster, assemble
 from msr_batch.imagery.remote import BlockCache
 from msr_batch.imagery.resample import halve, rescale
 from msr_batch.imagery.scene import Scene, source_errors
 
 # Up to this many pixels, a scene that is not tiled is decoded whole rather than ingested.
 SMALL_SCENE = 2**24
-_BLOCK = 2048
+_BLOCK = 1024
+_CHUNK, _CHUNK_BYTES = 512, 2**26
 
 
 def needs_ingest(header: Header) -> bool:
@@ -40,6 +41,14 @@ class Reader:
         if copy is not None:
             self._rasters |= dict.fromkeys(copied, copy)
         self._whole: dict[tuple[int, ...], Patch] = {}
+        # Zarr, unlike GDAL, keeps nothing that it has decoded, and small reads come back to the same chunks.
+        size, rasters = (
+            _CHUNK**2 * len(scene.view.bands) * np.dtype(scene.header.dtype).itemsize,
+            self._rasters,
+        )
+        self._chunk = lru_cache(_CHUNK_BYTES // size)(
+            lambda level, rect, bands: rasters[level].read(level, rect, bands)
+        )
 
     @classmethod
     def open(
@@ -83,19 +92,29 @@ class Reader:
                 # Other remote files retry each block.
                 return storage.retried(source.location, read) if source.is_zarr else read()
         # In blocks, so that a coarse level of a large area never has all its finer pixels in memory.
-        pixels = np.empty((rect.height, rect.width, len(bands)), self.scene.header.dtype)
-        cover = np.full((rect.height, rect.width), 255, np.uint8)
-        for block in rect.split(_BLOCK // 2, _BLOCK // 2):
-            finer = block.scale(2).clip(self.scene.header.bounds(level - 1))
-            patch = halve(self.read_level(level - 1, finer, bands))
-            pixels[block.within(rect).yx] = patch.pixels
-            if patch.cover is not None:
-                cover[block.within(rect).yx] = patch.cover
-        return Patch(pixels, None if cover.min() == 255 else cover)
+        finer = self.scene.header.bounds(level - 1)
+
+        def halved(block: Rect) -> Patch:
+            return halve(
+                self.read_level(
+                    level - 1,
+                    Rect(*np.add(block, rect[:2] * 2).tolist()).clip(rect).scale(2).clip(finer),
+                    bands,
+                )
+            )
+
+        return assemble(rect.within(rect), (_BLOCK, _BLOCK), halved)
 
     def _read_stored(self, level: int, rect: Rect, bands: tuple[int, ...]) -> Patch:
         raster, view = self._rasters[level], self.scene.view
         header = raster.header
+        in_zarr = raster is not self._source or self.scene.source.is_zarr
+        if in_zarr and header.access == "tiles" and rect.area < _BLOCK**2:
+            return assemble(
+                rect,
+                (_CHUNK, _CHUNK),
+                lambda chunk: self._chunk(level, chunk.clip(header.bounds(level)), bands),
+            )
         if (
             header.access == "tiles"
             or header.bounds().area * len(bands) > 4 * SMALL_SCENE

@@ -49,7 +49,8 @@ class Request:
     started: float
 
     def stores_maps(self, octave: Octave) -> bool:
-        wanted = octave.scale == 1 or self.settings.store_maps or octave.bounds().area >= SMALL_SCENE
+        large = octave.bounds().area >= SMALL_SCENE and not self.rules.sliding  # which has dozens, much alike
+        wanted = octave.scale == 1 or self.settings.store_maps or large
         return wanted and self.job.scenes[octave.scene].area is None
 
     @property

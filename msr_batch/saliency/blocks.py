@@ -17,6 +17,7 @@ from msr_batch.saliency.contrast import normalise_contrast
 
 BLUR_SIGMA = 2.0  # of the Gaussian g in equation 3.5, in pixels of the resized image
 BLUR_RADIUS = 6
+_GAUSSIAN = cv2.getGaussianKernel(2 * BLUR_RADIUS + 1, BLUR_SIGMA, cv2.CV_32F)
 # A transform joins a block's opposite edges, and the false step there rings this far.
 _DEAD = 12
 
@@ -51,10 +52,23 @@ class Method:
         self, rgb: np.ndarray, valid: np.ndarray | None, wanted: Rect, bounds: Rect, contrast: str = "none"
     ) -> Saliency:
         """`rgb` and `valid` cover `pixels_needed(wanted, bounds)`; the result covers `wanted`."""
-        held, area = self.pixels_needed(wanted, bounds), wanted.grow(BLUR_RADIUS).clip(bounds)
+        held = self.pixels_needed(wanted, bounds)
         image = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) if self.grey else rgb
-        totals, alone = np.zeros((2, area.height, area.width), np.float32), self.is_alone(bounds)
-        for block in [bounds] if alone else self._blocks(area):
+        if self.is_alone(bounds) and (valid is None or valid.any()):
+            pixels = image if valid is None else _fill_nodata(image, valid)
+            area, totals = bounds, list(self.of_block(normalise_contrast(pixels, contrast), True))
+        else:
+            area = wanted.grow(BLUR_RADIUS).clip(bounds)
+            totals = self._blended(image, valid, held, area, bounds, contrast)
+        part = wanted.within(area).yx
+        maps = [(_blur(total) if self.blurred else total)[part] for total in totals]
+        return Saliency(*(maps if valid is None else [each * valid[wanted.within(held).yx] for each in maps]))
+
+    def _blended(
+        self, image: np.ndarray, valid: np.ndarray | None, held: Rect, area: Rect, bounds: Rect, contrast: str
+    ) -> list[np.ndarray]:
+        totals = list(np.zeros((2, area.height, area.width), np.float32))
+        for block in self._blocks(area) if valid is None or valid.any() else ():
             pixels = _cut(image, held, block, bounds)
             if valid is not None:
                 known = _cut(valid, held, block, bounds)
@@ -63,14 +77,10 @@ class Method:
                 pixels = _fill_nodata(pixels, known)
             part = block.clip(area)
             source, target = part.within(block).yx, part.within(area).yx
-            for total, values in zip(
-                totals, self.of_block(normalise_contrast(pixels, contrast), alone), strict=True
-            ):
-                total[target] += values[source] if alone else values[source] * _weights(self.block)[source]
-        maps = [(_blur(total) if self.blurred else total)[wanted.within(area).yx] for total in totals]
-        return Saliency(
-            *(maps if valid is None else [values * valid[wanted.within(held).yx] for values in maps])
-        )
+            maps = self.of_block(normalise_contrast(pixels, contrast), False)
+            for total, values in zip(totals, maps, strict=True):
+                total[target] += values[source] * _weights(self.block)[source]
+        return totals
 
     def _blocks(self, area: Rect) -> Iterator[Rect]:
         """Every block with weight in `area`. The first starts outside the image, so its edge is no edge."""
@@ -93,8 +103,7 @@ def _weights(block: int) -> np.ndarray:
 
 
 def _blur(squares: np.ndarray) -> np.ndarray:
-    side = 2 * BLUR_RADIUS + 1
-    return cv2.GaussianBlur(squares, (side, side), BLUR_SIGMA, borderType=cv2.BORDER_REFLECT)
+    return cv2.sepFilter2D(squares, -1, _GAUSSIAN, _GAUSSIAN, borderType=cv2.BORDER_REFLECT)
 
 
 def _cut(values: np.ndarray, held: Rect, block: Rect, bounds: Rect) -> np.ndarray:

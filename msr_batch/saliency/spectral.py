@@ -31,7 +31,7 @@ def _whitened(grey: np.ndarray, alone: bool, side: int) -> Saliency:
     spectrum = cv2.dft(grey.astype(np.float32, copy=False), flags=cv2.DFT_COMPLEX_OUTPUT)
     # A real image's spectrum is symmetric, and the inverse transform reads only its left half.
     values, half, reach = spectrum.view(np.complex64)[..., 0], grey.shape[1] // 2 + 1, side // 2
-    amplitude = np.abs(values[:, np.arange(-reach, half + reach) % grey.shape[1]])
+    amplitude = np.abs(values.take(np.arange(-reach, half + reach), axis=1, mode="wrap"))
     wrapped = cv2.copyMakeBorder(amplitude, reach, reach, 0, 0, cv2.BORDER_WRAP)
     log_amplitude = cv2.log(np.maximum(wrapped, _QUIETEST * grey.size**0.5, out=wrapped))
     mean_filter = np.full(side, 1 / side, np.float32)
