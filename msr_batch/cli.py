@@ -1,5 +1,6 @@
 """The command line. It imports little, so that help and mistakes are answered at once."""
 
+import inspect
 import signal
 import sys
 from collections.abc import Callable
@@ -33,16 +34,10 @@ class _JobCommand(click.Command):
         self._headings: dict[str | None, str] = {"config": JobSettings.heading}
         groups = [group for group in settings.__mro__ if issubclass(group, Options)]
         for group in sorted(groups, key=lambda group: (group is not JobSettings, group.heading == "Cluster")):
-            for name in vars(group).get("__annotations__", {}).keys() & group.model_fields.keys() - {
-                "sources"
-            }:
-                self._headings[name] = group.heading
-        order = list(dict.fromkeys(self._headings.values()))
-        for name in sorted(
-            (name for name in settings.model_fields if name != "sources"),
-            key=lambda name: order.index(self._headings[name]),
-        ):
-            self.params.append(_option(name, settings.model_fields[name]))
+            for name in inspect.get_annotations(group):
+                if name in group.model_fields and name != "sources":
+                    self.params.append(_option(name, group.model_fields[name]))
+                    self._headings[name] = group.heading
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, options in groupby(self.params[1:], lambda option: self._headings[option.name]):

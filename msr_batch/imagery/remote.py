@@ -111,6 +111,7 @@ class RemoteFiles(FileContainer):
     def _listed(self) -> tuple[Entry, ...] | None:
         """One request, where GDAL would ask for each of twenty sidecars."""
         asked = {"Bucket": self._host.removeprefix("s3://"), "Prefix": self._stem.removeprefix(f"{ROOT}/")}
+        asked |= self._files.req_kw  # who pays
         with suppress(PermissionError):  # some buckets can be read but not listed
             page = storage.retried(
                 self._host, lambda: self._files.call_s3("list_objects_v2", Delimiter="/", **asked)
