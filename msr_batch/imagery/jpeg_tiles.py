@@ -14,7 +14,7 @@ import simplejpeg
 from msr_batch.grid import Rect
 from msr_batch.imagery.raster import Patch, assemble
 
-_LARGEST_TILE, _TILES_KEPT = 512, 224
+_LARGEST_TILE, _TILES_KEPT = 512, 160
 
 
 def has_jpeg_tiles(dataset: rasterio.DatasetReader) -> bool:

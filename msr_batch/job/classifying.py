@@ -13,6 +13,7 @@ from msr_batch.job.records import Record
 from msr_batch.job.workspace import Workspace
 
 _LARGEST_READ, _SMALLEST_READ = 2048, 128  # along a side, in pixels
+_EVEN_CUTS = 0.1
 _CALL = 128 * 128  # pixels that cost as much as one more read and call
 
 
@@ -50,13 +51,35 @@ def _parts(wanted: np.ndarray, within: Rect, lattice: Lattice) -> tuple[float, l
         or (whole < np.inf and wanted[rect.yx].mean() > 0.8)
     ):
         return whole, [rect]
-    wide = height == 1 or (across >= down and width > 1)
-    halves = [
-        _parts(wanted, half, lattice)
-        for half in rect.split(-(-width // (1 + wide)), -(-height // (2 - wide)))
-    ]
+    halves = [_parts(wanted, half, lattice) for half in _best_cut(wanted[rect.yx], rect, lattice)]
     cost = sum(cost for cost, _ in halves)
     return (whole, [rect]) if whole <= cost else (cost, [part for _, parts in halves for part in parts])
+
+
+def _best_cut(wanted: np.ndarray, rect: Rect, lattice: Lattice) -> tuple[Rect, Rect]:
+    """The cut, across or down, that leaves the fewest pixels around what is wanted on its two sides."""
+    stride, window = np.array(lattice.stride_xy), np.array(lattice.window_xy)
+
+    def cuts(lines: np.ndarray, axis: int) -> np.ndarray:
+        """The pixels before each cut between these lines, which lie along the other axis."""
+        filled, length = lines.any(axis=1), lines.shape[1]
+        low = np.minimum.accumulate(np.where(filled, lines.argmax(axis=1), length))
+        high = np.maximum.accumulate(np.where(filled, length - lines[:, ::-1].argmax(axis=1), 0))
+        deep = np.maximum.accumulate(filled * np.arange(1, len(lines) + 1))
+        return ((deep * stride[axis] + window[axis]) * ((high - low) * stride[1 - axis] + window[1 - axis]))[
+            :-1
+        ]
+
+    costs = [
+        cuts(lines, axis) + cuts(lines[::-1], axis)[::-1] for axis, lines in enumerate((wanted.T, wanted))
+    ]
+    # Where cuts are about equal, one near the middle makes more headway.
+    tilts = (1 + _EVEN_CUTS * np.abs(np.linspace(-1, 1, len(each))) for each in costs)
+    best = int(np.concatenate([each * tilt for each, tilt in zip(costs, tilts, strict=True)]).argmin()) + 1
+    if best < rect.width:
+        return rect._replace(x1=rect.x0 + best), rect._replace(x0=rect.x0 + best)
+    row = rect.y0 + best - rect.width + 1
+    return rect._replace(y1=row), rect._replace(y0=row)
 
 
 def _judge(

@@ -64,7 +64,7 @@ class Windows:
     def lots(self, crops: np.ndarray, slots: int) -> Iterator[Lot]:
         """By place rather than by octave, so that the source is decoded once for them all."""
         places = boxes.centres(crops["core"]) / self._octaves.scales[crops["octave"], None]
-        for _, members in neighbourhoods(
-            self._octaves.scenes[crops["octave"]], places.astype(int), WINDOWS_TASK
-        ):
-            yield Lot(crops[members], self.cost(crops[members]), classify, crops[members])
+        groups = neighbourhoods(self._octaves.scenes[crops["octave"]], places.astype(int), WINDOWS_TASK)
+        parts = (crops[members] for _, members in groups)
+        lots = [Lot(part, self.cost(part), classify, part) for part in parts]
+        return iter(sorted(lots, key=lambda lot: -lot.canvases))  # so that workers finish together

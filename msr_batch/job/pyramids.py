@@ -3,6 +3,7 @@
 import re
 import uuid
 from collections.abc import Container, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from math import ceil, log2
 from typing import TYPE_CHECKING
 
@@ -92,12 +93,23 @@ def prepare(workspace: Workspace, scene: int) -> Record:
 def ingest(workspace: Workspace, scene: int, part: Rect) -> Record:
     pyramid, reader = workspace.pyramid(scene), workspace.reader(scene, ())
     bands = range(len(pyramid.header.colours))
-    for strip in part.split(part.width if reader.scene.header.access == "stream" else _WIDEST_STRIP, _STRIP):
-        pixels, cover = reader.read_level(0, strip, bands)
-        # In pieces, since writing makes copies.
-        for piece in strip.split(16 * _STRIP, _STRIP):
+
+    def write(strip: Rect, pixels: np.ndarray, cover: np.ndarray | None) -> None:
+        for piece in strip.split(16 * _STRIP, _STRIP):  # in pieces, since writing makes copies
             place = piece.within(strip).yx
             pyramid.write(0, piece, Patch(pixels[place], None if cover is None else cover[place]))
+
+    # A stream is one task, so each strip is written while the next is decoded.
+    with ThreadPoolExecutor(1) as writer:
+        writing: list[Future[None]] = []
+        for strip in part.split(
+            part.width if reader.scene.header.access == "stream" else _WIDEST_STRIP, _STRIP
+        ):
+            patch = reader.read_level(0, strip, bands)
+            if writing:
+                writing.pop().result()
+            writing.append(writer.submit(write, strip, *patch))
+        writing.pop().result()
     return {}
 
 
