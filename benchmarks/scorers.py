@@ -18,6 +18,7 @@ from msr_batch.job import dispatch, tuning
 from msr_batch.job.cluster import connect
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import first_cropping, run_pilot
+from msr_batch.job.planning import Thresholds
 from msr_batch.job.request import read_request
 from msr_batch.job.runner import running
 from msr_batch.job.search import Search
@@ -55,7 +56,8 @@ def cached_detector(known):
             crop = crops[number]
             if boxes.holds(crop["rect"], boxes.centres(known[index])):
                 box = known[index] + np.tile(crop["at"] - crop["rect"][:2], 2)
-                found.append(map_back(np.array([[*box, 1, 0]]), crop, number, workspace.job.octaves[0], None))
+                rows = np.array([[*box, 1, 0]])
+                found.append(map_back(rows, crops[[number]], number, workspace.job.octaves, [None]))
         return looking.record(workspace, found)
 
     return detect
@@ -66,7 +68,8 @@ def shares(search, scored, cropping, objects, slices):
     curve, centres = [(1, 0)], boxes.centres(objects)
     ranks = search.ranks(scored, np.zeros(len(objects), int), objects)
     for share in np.quantile(ranks, [0.2, 0.4, 0.6, 0.75, 0.85, 0.92, 0.96, 0.98, 0.99, 0.995]):
-        crops = search.plan(scored, scored.ranking.threshold(share), cropping, search.crops[:0])
+        threshold = scored.ranking.threshold(share)
+        crops = search.plan(scored, Thresholds(threshold, threshold), cropping, search.crops[:0])
         held = boxes.touching_pairs(np.tile(centres, 2), crops["core"])[0]
         curve.append((1 - len(np.unique(held)) / len(objects), search.cost(crops) / slices))
     lost, cost = np.array(sorted(curve)).T
@@ -103,7 +106,7 @@ def main():
                 run_pilot(ground, None, rng)
                 cropping = first_cropping(ground.findings)
                 with mock.patch.object(tuning, "Inputs", inputs):
-                    scored[name] = search.score(tuning.tune(ground, rng, 0)[0])
+                    scored[name] = search.score(tuning.tune(ground, rng, None)[0])
             for name, each in scored.items():
                 row = shares(search, each, cropping, objects, len(slices))
                 print(f"| {name} | {' | '.join(f'{share:.0%}' for share in row)} |", flush=True)

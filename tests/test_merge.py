@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from msr_batch.detections import boxes
 from msr_batch.detections.merge import Merging, merge
 from msr_batch.detections.sightings import SIGHTING
-from msr_batch.grid import Octave, Rect, SliceGrid
+from msr_batch.grid import Octave, Octaves, Rect, SliceGrid
 from msr_batch.selection.canvas import map_back
 from msr_batch.selection.crops import slice_crops
 from msr_batch.selection.packing import pack
@@ -18,10 +18,11 @@ def sightings_of(objects, labels=None):
     grid, extent = SliceGrid((256, 256), 64), OCTAVE.extent_xy
     crops = slice_crops(grid, 0, np.indices(grid.count_xy(extent)).reshape(2, -1).T, extent)
     found = [np.empty(0, SIGHTING)]
-    for number, [crop] in enumerate(pack(crops, grid.size_xy)):
+    for number, placed in enumerate(pack(crops, grid.size_xy)):
+        [crop] = placed
         parts = boxes.intersection(np.array(objects, float), crop["rect"]) - np.tile(crop["rect"][:2], 2)
         rows = np.column_stack([parts, np.full(len(parts), 0.9), labels or np.zeros(len(parts))])
-        found.append(map_back(rows[boxes.area(parts) > 0], crop, number, OCTAVE, None))
+        found.append(map_back(rows[boxes.area(parts) > 0], placed, number, Octaves([OCTAVE]), [None]))
     return np.concatenate(found)
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from msr_batch.detections import boxes, shapes
+from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING, is_cut
 from msr_batch.detectors.crowding import uncapped
 from msr_batch.detectors.protocol import CanvasDetector
@@ -58,13 +58,8 @@ def detect(workspace: Workspace, canvases: list[np.ndarray], looking: Looking) -
             pixels, detector.detect(pixels, looking.lowest_score), batch, strict=True
         ):
             rows = uncapped(detector, canvas, rows, looking.lowest_score, looking.min_score)
-            envelopes = shapes.envelopes(rows)
-            for number, crop in enumerate(placed[span], span.start):
-                place = np.concatenate([crop["at"], crop["at"] + crop["rect"][2:] - crop["rect"][:2]])
-                if len(near := rows[boxes.area(boxes.intersection(envelopes, place)) > 0]):
-                    sightings.append(
-                        map_back(near, crop, number, octaves[crop["octave"]], patches[number].cover)
-                    )
+            covers = [patch.cover for patch in patches[span]]
+            sightings.append(map_back(rows, placed[span], span.start, octaves, covers))
     return looking.record(workspace, sightings)
 
 

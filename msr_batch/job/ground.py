@@ -4,6 +4,7 @@ from math import sqrt
 
 import numpy as np
 
+from msr_batch.job.planning import Thresholds
 from msr_batch.job.scoring import Scored
 from msr_batch.job.search import NO_CROPS, Search
 from msr_batch.job.slices import Slices
@@ -14,6 +15,8 @@ from msr_batch.selection.second_looks import second_looks
 
 _CLEARLY = 2.33  # standard deviations
 _GAINS_ALLOWED = 0.01
+# An object in a crop's margin nearly always gives a hint, so a window there must rank this much higher.
+_MARGIN_LAG = 4
 
 
 class JobGround:
@@ -68,7 +71,9 @@ class JobGround:
         for part, cropping in ((sure, self.cropping.sure), (share * (share > sure), self.cropping)):
             if part:
                 earlier = np.concatenate([self.search.crops[self.done], crops])
-                added = self.search.plan(self.scored, threshold(part), cropping, earlier)
+                lag = _MARGIN_LAG if self._follow_hints and not self.search.rules.sliding and part < 1 else 1
+                thresholds = Thresholds(threshold(part), threshold(part / lag))
+                added = self.search.plan(self.scored, thresholds, cropping, earlier)
                 crops = np.concatenate([crops, added])
         return crops
 

@@ -12,7 +12,8 @@ from msr_batch.selection.crops import HALF_PHASE, Cropping, Look, crops_around
 from msr_batch.selection.findings import Findings, compare
 
 _FIRST_WAVE = 64
-_ENOUGH_OBJECTS, _ENOUGH_PLACES = 60, 12
+_ENOUGH_OBJECTS, _ENOUGH_PLACES = 40, 12
+_FEWEST_OBJECTS = 30
 _LARGEST = 0.2  # of the slices
 _CROWDED = 0.5  # of the pilot's pixels, in crops of its objects alone
 _TRIAL_OBJECTS, _TRIAL_CANVASES = 200, 1
@@ -29,7 +30,7 @@ def run_pilot(ground: JobGround, goal: Goal | None, rng: np.random.Generator) ->
         if counts.sum() >= _ENOUGH_OBJECTS and np.count_nonzero(counts) >= _ENOUGH_PLACES:
             break
         if size >= largest:
-            if goal and counts.sum() < _ENOUGH_OBJECTS / 2:
+            if goal and counts.sum() < _FEWEST_OBJECTS:
                 raise ScanEverything(TOO_FEW)
             break
         wave = min(size // 2 if size >= _FIRST_WAVE else _FIRST_WAVE - size, largest - size)
@@ -63,7 +64,7 @@ def try_croppings(ground: JobGround, stride: int, rng: np.random.Generator) -> t
     first = cropping = first_cropping(pilot)
     side, whole = min(search.rules.grid.size_xy), rng.permutation(np.flatnonzero(~is_cut(pilot.detections)))
     count = np.clip(
-        _TRIAL_CANVASES * (side / (stride + 2 * first.margin)) ** 2, _ENOUGH_OBJECTS / 2, _TRIAL_OBJECTS
+        _TRIAL_CANVASES * (side / (stride + 2 * first.margin)) ** 2, _FEWEST_OBJECTS, _TRIAL_OBJECTS
     )
     tried = np.isin(np.arange(len(pilot.detections)), whole[: int(count)])
     while stride + 2 * cropping.margin <= 0.7 * side:

@@ -1,5 +1,7 @@
 """Tasks that read stored scores: the crops for a threshold, and the scores of given places."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from msr_batch.detections import boxes
@@ -12,14 +14,20 @@ from msr_batch.selection.crops import CROP, Cropping, Look, cover, covered_cells
 Stored = tuple[str, Batch, SliceGrid, Lattice]  # a record of scores, and what is needed to read it
 
 
+class Thresholds(NamedTuple):
+    elsewhere: float
+    in_margins: float  # of earlier crops
+
+
 def plan(
-    workspace: Workspace, stored: Stored, threshold: float, cropping: Cropping, earlier: np.ndarray
+    workspace: Workspace, stored: Stored, thresholds: Thresholds, cropping: Cropping, earlier: np.ndarray
 ) -> Record:
-    """Crops for the windows that reach the threshold and that no `earlier` crop answers for."""
+    """Crops for the windows that reach their threshold and that no `earlier` crop answers for."""
     (*_, grid, lattice), crops = stored, [np.empty(0, CROP)]
     for (octave, _), cells, scores in stored_scores(workspace, *stored):
-        searched = covered_cells(earlier["core"][earlier["octave"] == octave], cells, lattice.stride_xy)
-        selected = (scores.astype(float) >= threshold) & ~searched
+        own, scores = earlier[earlier["octave"] == octave], scores.astype(float)
+        searched, seen = (covered_cells(own[part], cells, lattice.stride_xy) for part in ("core", "rect"))
+        selected = (scores >= np.where(seen, thresholds.in_margins, thresholds.elsewhere)) & ~searched
         if lattice.window_xy:
             crops.append(window_crops(octave, exact_rects(selected) + cells[:2] * 2, lattice, Look.GLANCE))
         else:

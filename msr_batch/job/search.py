@@ -12,7 +12,7 @@ from msr_batch.detections.sightings import SIGHTING
 from msr_batch.digest import digest
 from msr_batch.job import maps
 from msr_batch.job.dispatch import ROUNDS_LEFT, Canvases, Lot, Windows
-from msr_batch.job.planning import Stored, look_up, plan
+from msr_batch.job.planning import Stored, Thresholds, look_up, plan
 from msr_batch.job.pyramids import build_pyramids
 from msr_batch.job.records import Records
 from msr_batch.job.request import Request
@@ -147,12 +147,14 @@ class Search:
         starts = np.searchsorted(table[tile, 0], np.arange(1, len(among)))
         return [np.unique(indices) for indices in np.split(rect, starts)]
 
-    def plan(self, scored: Scored, threshold: float, cropping: Cropping, earlier: np.ndarray) -> np.ndarray:
-        """Crops for the windows that reach the threshold, less those that the `earlier` crops answer for."""
-        if (key := digest(scored.records, threshold, cropping, earlier)) != self._last_plan[0]:
-            near = self.by_batch(scored.batches, earlier["octave"], earlier["core"])
+    def plan(
+        self, scored: Scored, thresholds: Thresholds, cropping: Cropping, earlier: np.ndarray
+    ) -> np.ndarray:
+        """Crops for the windows that reach a threshold, less those that the `earlier` crops answer for."""
+        if (key := digest(scored.records, thresholds, cropping, earlier)) != self._last_plan[0]:
+            near = self.by_batch(scored.batches, earlier["octave"], earlier["rect"])
             tasks = [
-                Task(plan, (stored, threshold, cropping, earlier[indices]), None)
+                Task(plan, (stored, thresholds, cropping, earlier[indices]), None)
                 for stored, indices in zip(self.stored(scored), near, strict=True)
             ]
             self._last_plan = (

@@ -163,7 +163,7 @@ class _Strategy:
             ground.scored = self.survey
             return
         ground.trace.append((self.search.work, len(ground.findings.detections)))
-        scorer, notes = tune(ground, self.rng, goal.audit_size(ground.population, np.inf) if goal else 0)
+        scorer, notes = tune(ground, self.rng, goal)
         self.notes += notes
         self.fitted = Fitted(
             beta=scorer.inputs.beta,

@@ -11,7 +11,7 @@ from msr_batch.errors import SettingsError
 from msr_batch.evaluation.flawless import flawless_windows
 from msr_batch.evaluation.measures import matching, needed_shares
 from msr_batch.evaluation.tables import Tables, Variant, variant_of
-from msr_batch.job.planning import count_windows
+from msr_batch.job.planning import Thresholds, count_windows
 from msr_batch.job.scoring import Batch, Scored, Tile, batches
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
@@ -115,7 +115,12 @@ class Sweep:
             else:
                 work = (
                     search.cost(
-                        search.plan(scored, threshold, usual_cropping(search, None), search.crops[:0])
+                        search.plan(
+                            scored,
+                            Thresholds(threshold, threshold),
+                            usual_cropping(search, None),
+                            search.crops[:0],
+                        )
                     )
                     / everything
                 )

@@ -6,7 +6,7 @@ import numpy as np
 
 from msr_batch.detections import boxes, shapes
 from msr_batch.detections.sightings import SIGHTING
-from msr_batch.grid import Octave, Rect
+from msr_batch.grid import Octaves, Rect
 from msr_batch.imagery.raster import Patch
 
 # Two crops may put one object's centre a little apart, each just outside its own core.
@@ -32,31 +32,32 @@ def _pad(place: np.ndarray, pixels: np.ndarray) -> None:
 
 
 def map_back(
-    rows: np.ndarray, crop: np.void, number: int, octave: Octave, cover: np.ndarray | None
+    rows: np.ndarray, placed: np.ndarray, first: int, octaves: Octaves, covers: Sequence[np.ndarray | None]
 ) -> np.ndarray:
-    """The sightings of one crop, among all the rows for its canvas."""
-    bounds = np.array(octave.bounds())
-    visible = boxes.intersection(crop["rect"], bounds)
-    shift = crop["rect"][:2] - crop["at"]
-    whole = shapes.envelopes(rows) + np.tile(shift, 2)
+    """The sightings among a canvas's rows. Its crops are numbered from `first`."""
+    envelopes, shifts = shapes.envelopes(rows), placed["rect"][:, :2] - placed["at"]
+    index, row = boxes.touching_pairs(placed["rect"] - np.tile(shifts, 2), envelopes)
+    crops, rows, shift = placed[index], rows[row], shifts[index]
+    bounds = np.pad(octaves.extents[crops["octave"]], ((0, 0), (2, 0)))
+    visible = boxes.intersection(crops["rect"], bounds)
+    whole = envelopes[row] + np.tile(shift, 2)
     box = boxes.intersection(whole, visible)
     # A box that has run together with one in the next crop has its centre anywhere.
-    ours = boxes.holds(crop["rect"], boxes.centres(whole)) | (
-        boxes.area(boxes.intersection(box, crop["core"])) > 0
+    ours = boxes.holds(crops["rect"], boxes.centres(whole)) | (
+        boxes.area(boxes.intersection(box, crops["core"])) > 0
     )
     ours &= (box[:, 2:] > box[:, :2]).all(axis=1)
-    if cover is not None:
-        for index in np.flatnonzero(ours):
-            ours[index] = cover[Rect(*boxes.snap_outward(box[index], 1)).within(Rect(*visible)).yx].any()
+    for pair in np.flatnonzero(ours).tolist():
+        if (cover := covers[index[pair]]) is not None:
+            ours[pair] = cover[Rect(*boxes.snap_outward(box[pair], 1)).within(Rect(*visible[pair])).yx].any()
 
-    sightings = np.empty(np.count_nonzero(ours), SIGHTING)
-    sightings["scene"], sightings["crop"] = octave.scene, number
-    sightings["box"] = np.minimum(box[ours] / octave.scale, np.tile(octave.scene_bounds[2:], 2))
-    sightings["turned"] = shapes.turned_of(rows[ours], box[ours, :2] - shift)
-    sightings["turned"][:, :4] /= octave.scale
-    sightings["seen"] = np.where(visible == bounds, np.inf * boxes.OUTWARD, visible / octave.scale)
-    sightings["score"], sightings["label"] = rows[ours, 4], rows[ours, 5]
-    sightings["owned"] = boxes.holds(
-        crop["core"] + _OWNERSHIP_SLACK * boxes.OUTWARD, boxes.centres(box[ours])
-    )
-    return sightings
+    scene, scale = octaves.scenes[crops["octave"]], octaves.scales[crops["octave"], None]
+    sightings = np.empty(len(rows), SIGHTING)
+    sightings["scene"], sightings["crop"] = scene, first + index
+    sightings["box"] = np.minimum(box / scale, np.tile(octaves.extents[octaves.first_of(scene)], 2))
+    sightings["turned"] = shapes.turned_of(rows, box[:, :2] - shift)
+    sightings["turned"][:, :4] /= scale
+    sightings["seen"] = np.where(visible == bounds, np.inf * boxes.OUTWARD, visible / scale)
+    sightings["score"], sightings["label"] = rows[:, 4], rows[:, 5]
+    sightings["owned"] = boxes.holds(crops["core"] + _OWNERSHIP_SLACK * boxes.OUTWARD, boxes.centres(box))
+    return sightings[ours]

@@ -109,6 +109,12 @@ class Goal:
         return size
 
 
+def likely_audit(population: int, goal: Goal, objects: float) -> int:
+    """The slices that the audit is sure enough to need for them to be run ahead of the search."""
+    needed = audit_size(population, objects, goal.tolerated, goal.tail(0))
+    return max(min(needed, ceil(_LARGEST_BUDGET_AUDIT * population)), goal.audit_size(population, np.inf))
+
+
 def first_audit(ground: Ground, goal: Goal) -> tuple[Audit, int]:
     """The smallest audit that holds enough objects to show where they rank."""
     size = goal.audit_size(ground.population, np.inf)

@@ -39,11 +39,10 @@ class Findings:
 
     @property
     def candidates(self) -> np.ndarray:
-        """The detections and the boxes a little short of `min_score`, or every window that passed."""
+        """The detections and the boxes that fell short of `min_score`, or every window that passed."""
         if self.rules.sliding:
             return self.sightings
-        near = self.standing[self.standing["score"] >= self.rules.flickers_above]
-        return merge(near, self.rules.merging)
+        return merge(self.standing, self.rules.merging)
 
     @cached_property
     def standing(self) -> np.ndarray:

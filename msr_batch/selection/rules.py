@@ -41,7 +41,3 @@ class Rules:
     @property
     def flickers_below(self) -> float:
         return self.score_at(_FLICKER)
-
-    @property
-    def flickers_above(self) -> float:
-        return self.score_at(1 / _FLICKER)

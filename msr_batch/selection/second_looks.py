@@ -42,7 +42,7 @@ def _in_doubt(findings: Findings, follow_hints: bool) -> np.ndarray:
     # Tight crops make objects up more readily than they hide them, so the doubt reaches further above.
     wanted = glanced["owned"] & (rules.score_at(doubt**-0.5) <= score) & (score < rules.score_at(doubt**1.5))
     if follow_hints:
-        hints = np.flatnonzero(~glanced["owned"] & (score >= rules.score_at(doubt**-0.3)))
+        hints = np.flatnonzero(~glanced["owned"] & (score >= rules.score_at(doubt**-0.5)))
         wanted[hints] = ~findings.searched(*findings.in_octave(glanced[hints]))
     glanced, whole = glanced[wanted], findings.detections[~is_cut(findings.detections)]
     i, j = holding(whole, glanced)

@@ -12,7 +12,7 @@ from msr_batch.selection.tuned.scorer import Inputs
 
 CELLS = 8  # along a chip's side
 SIDE = CELLS * CELL
-BORDER = 26  # around a chip, for the windows at its edge, zoomed and shifted
+BORDER = 24  # around a chip, for the windows at its edge, zoomed and shifted
 STORED = SIDE + 2 * BORDER
 _MOST_CHIPS = 4000
 # A cell this close to an object's centre, in the network's pixels, is an example of neither kind.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from math import prod
+from math import isqrt, prod
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,7 +11,9 @@ CHANNELS = 4  # red, green, blue and MSR
 WINDOW = 32  # the pixels that one output sees
 CELL = 8  # and the step between outputs
 HALO = (WINDOW - CELL) // 2
-_LAYERS = ((4, 2, 8), (3, 2, 24), (3, 2, 48), (3, 1, 96), (1, 1, 1))  # kernel, stride, outputs
+_LAYERS = ((4, 2, 16), (3, 2, 24), (3, 2, 48), (3, 1, 64), (1, 1, 1))  # kernel, stride, outputs
+# The slope of each layer's output below zero. The first keeps magnitudes: an edge is one of either sign.
+_LEAKS = (-1, 0, 0, 0, 1)
 _INPUTS = (CHANNELS, *(outputs for *_, outputs in _LAYERS))
 # A layer is one matrix: a row for each (y, x, channel) of its kernel, and a last row of biases.
 SHAPES = tuple((side**2 * _INPUTS[index] + 1, outputs) for index, (side, _, outputs) in enumerate(_LAYERS))
@@ -45,54 +47,56 @@ def normalise(pixels: np.ndarray) -> np.ndarray:
     return (pixels - np.float32(_MIDDLE)) / np.float32(_SPREAD)
 
 
-def kernel_rows(values: np.ndarray, layer: int) -> np.ndarray:
-    """For values (n, y, x, channel), what the layer's kernel sees at each of its places."""
+def kernel_columns(values: np.ndarray, layer: int) -> np.ndarray:
+    """For values (channel, y, x, n), a column of what the layer's kernel sees at each of its places."""
     side, stride, _ = _LAYERS[layer]
-    count, height, _, channels = values.shape
-    windows = sliding_window_view(values.reshape(count, height, -1), (side, side * channels), axis=(1, 2))
-    places = windows[:, ::stride, :: stride * channels]
-    return places.reshape(*places.shape[:3], -1)
+    windows = sliding_window_view(values, (side, side), axis=(1, 2))[:, ::stride, ::stride]
+    return windows.transpose(4, 5, 0, 1, 2, 3).reshape(side * side * len(values), -1)
 
 
-def _scatter(rows: np.ndarray, layer: int, shape: tuple[int, ...]) -> np.ndarray:
-    """The transpose of `kernel_rows`: add each entry to the value that it came from."""
+def _scatter(columns: np.ndarray, layer: int, shape: tuple[int, ...]) -> np.ndarray:
+    """The transpose of `kernel_columns`: add each entry to the value that it came from."""
     side, stride, _ = _LAYERS[layer]
-    count, height, _, channels = shape
+    channels, height, _, count = shape
     places = (height - side) // stride + 1
-    taps = rows.reshape(count, places, places, side, side, channels)
-    if places * side == height:
-        return taps.transpose(0, 1, 3, 2, 4, 5).reshape(shape)
-    values = np.zeros(shape, rows.dtype)
+    taps, values = (
+        columns.reshape(side, side, channels, places, places, count),
+        np.zeros(shape, columns.dtype),
+    )
     for y, x in np.ndindex(side, side):
-        values[:, y::stride, x::stride][:, :places, :places] += taps[:, :, :, y, x]
+        values[:, y : y + stride * places : stride, x : x + stride * places : stride] += taps[y, x]
     return values
 
 
 def forward(
     layers: Sequence[np.ndarray], windows: np.ndarray
 ) -> tuple[np.ndarray, Callable[..., list[np.ndarray]]]:
-    """A logit for each normalised window, and a function from a loss's slopes at them to its gradients."""
-    inputs, rows = [windows], []
-    for index, layer in enumerate(layers):
-        seen = kernel_rows(inputs[-1], index)
-        rows.append(seen.reshape(-1, seen.shape[-1]))
-        values = rows[-1] @ layer[:-1]
-        values += layer[-1]
-        if index < len(layers) - 1:
-            np.maximum(values, 0, out=values)
-        inputs.append(values.reshape(*seen.shape[:3], -1))
+    """A logit for each normalised window, and a function from a loss's slopes at them to its gradients.
+
+    `windows` is (channel, y, x, n): with n last, every copy moves long runs of memory.
+    """
+    values, columns, gates, shapes = windows, [], [], []
+    for index, (layer, leak) in enumerate(zip(layers, _LEAKS, strict=True)):
+        shapes.append(values.shape)
+        columns.append(kernel_columns(values, index))
+        values = layer[:-1].T @ columns[-1]
+        values += layer[-1, :, None]
+        gates.append((values > 0).view(np.int8) * np.int8(1 - leak) + np.int8(leak))
+        values *= gates[-1]
+        side = isqrt(values.shape[1] // windows.shape[3])
+        values = values.reshape(len(values), side, side, -1)
 
     def backward(slopes: np.ndarray) -> list[np.ndarray]:
-        gradients = []
+        gradients, slopes = [], slopes.copy()
         for index in reversed(range(len(layers))):
-            slopes = slopes.reshape(len(rows[index]), -1)
-            gradients.append(np.vstack([rows[index].T @ slopes, np.ones(len(slopes), slopes.dtype) @ slopes]))
+            slopes = slopes.reshape(gates[index].shape)
+            slopes *= gates[index]
+            gradients.append(np.vstack([columns[index] @ slopes.T, slopes.sum(axis=1)]))
             if index:
-                earlier = _scatter(slopes @ layers[index][:-1].T, index, inputs[index].shape)
-                slopes = np.multiply(earlier, inputs[index] > 0, out=earlier)
+                slopes = _scatter(layers[index][:-1] @ slopes, index, shapes[index])
         return gradients[::-1]
 
-    return inputs[-1].ravel(), backward
+    return values.ravel(), backward
 
 
 def logits(weights: bytes, images: np.ndarray) -> np.ndarray:
@@ -122,10 +126,12 @@ def _compiled(weights: bytes) -> Callable[[np.ndarray], np.ndarray]:
         ]
         names = [f"in{index}", f"w{index}", f"b{index}"]
         nodes.append(helper.make_node("Conv", names, [f"out{index}"], strides=[stride, stride]))
-        nodes.append(helper.make_node("Relu", [f"out{index}"], [f"in{index + 1}"]))
+        nodes.append(
+            helper.make_node("LeakyRelu", [f"out{index}"], [f"in{index + 1}"], alpha=float(_LEAKS[index]))
+        )
     images = helper.make_tensor_value_info("images", TensorProto.UINT8, [None, CHANNELS, None, None])
-    output = helper.make_tensor_value_info(nodes[-2].output[0], TensorProto.FLOAT, None)
-    graph = helper.make_graph(nodes[:-1], "tuned", [images], [output], constants)
+    output = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
+    graph = helper.make_graph(nodes, "tuned", [images], [output], constants)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     compiled = session(model.SerializeToString())
     return lambda strip: compiled.run(None, {"images": strip})[0][:, 0]

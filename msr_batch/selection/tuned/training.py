@@ -9,12 +9,12 @@ from msr_batch.selection.tuned.examples import BORDER, Examples
 from msr_batch.selection.tuned.network import CELL, CHANNELS, HALO, WINDOW, sigmoid
 
 _OBJECTS, _EMPTY, _UNSEEN = 28, 28, 8  # examples in one step
-_EPOCHS = 3
+_EPOCHS = 4
 _RATE = 0.03
 _MOMENTUM = 0.9
 _DECAY = 0.1
-_ZOOM = 0.25
-_CUT = 44  # the pixels that a window may need once it is zoomed
+_ZOOM = 0.15
+_CUT = 40  # the pixels that a window may need once it is zoomed
 _MINING = 0.65  # an example is drawn in proportion to this power of its error
 
 
@@ -74,23 +74,23 @@ def _windows(
     rows = sliding_window_view(pixels.reshape(*pixels.shape[:2], -1), (_CUT, _CUT * CHANNELS), axis=(1, 2))
     stack = rows[chips, y, x * CHANNELS].reshape(-1, _CUT, CHANNELS)
 
-    scales = np.exp(rng.uniform(-_ZOOM, _ZOOM, (count, 1))) * rng.choice([-1, 1], (2, count, 1))
+    scales = np.exp(rng.uniform(-_ZOOM, _ZOOM, count)) * rng.choice([-1, 1], (2, 1, count))
     scales[1] = np.abs(scales[1]) if upright else scales[1]
-    across, down = (scales * (np.arange(WINDOW) - (WINDOW - 1) / 2) + (_CUT - 1) / 2).astype(np.float32)
-    down += np.arange(count)[:, None] * _CUT
-    maps = np.empty((2, count, WINDOW, WINDOW), np.float32)
-    maps[0], maps[1] = across[:, None, :], down[:, :, None]
+    steps = np.arange(WINDOW)[:, None] - (WINDOW - 1) / 2
+    across, down = (scales * steps + (_CUT - 1) / 2).astype(np.float32)
+    down += np.arange(count) * _CUT
+    maps = np.empty((2, WINDOW, WINDOW, count), np.float32)
+    maps[0], maps[1] = across, down[:, None]
     if not upright:
-        maps[:, 1::2] = maps[:, 1::2].transpose(0, 1, 3, 2)
-    map_x, map_y = maps.reshape(2, count, -1)
-    windows = cv2.remap(stack, map_x, map_y, cv2.INTER_LINEAR)
+        maps[..., 1::2] = maps[..., 1::2].transpose(0, 2, 1, 3)
+    map_x, map_y = maps.reshape(2, -1, count)
+    windows = np.array(cv2.split(cv2.remap(stack, map_x, map_y, cv2.INTER_LINEAR)), np.float32)
 
-    saturation, gain = np.exp(rng.normal(0, [[[[0.25]]], [[[0.15]]]], (2, count, 1, 1)))
-    tint = np.tile(np.eye(CHANNELS, dtype=np.float32), (count, 1, 1))
-    tint[:, :3, :3] = (
-        (saturation * np.eye(3) + (1 - saturation) / 3) * gain * rng.normal(1, 0.02, (count, 1, 3))
-    )
-    return network.normalise(windows.astype(np.float32) @ tint).reshape(count, WINDOW, WINDOW, CHANNELS)
+    colour, grey = windows[:3], windows[:3].mean(axis=0)
+    saturation, gain = np.exp(rng.normal(0, [[0.25], [0.15]], (2, count))).astype(np.float32)
+    colour += grey * (1 / saturation - 1)
+    colour *= saturation * gain * rng.normal(1, 0.02, (3, 1, count)).astype(np.float32)
+    return network.normalise(windows).reshape(CHANNELS, WINDOW, WINDOW, count)
 
 
 class _Muon:
@@ -99,7 +99,7 @@ class _Muon:
     def __init__(self, pixels: np.ndarray, start: bytes | None, rng: np.random.Generator) -> None:
         # Neighbouring pixels are much alike, so the first layer learns from whitened ones.
         sample = network.normalise(pixels[rng.choice(len(pixels), 256), BORDER:-BORDER, BORDER:-BORDER])
-        rows = network.kernel_rows(sample, 0)[:, ::3, ::3].reshape(-1, network.SHAPES[0][0] - 1).astype(float)
+        rows = network.kernel_columns(sample.transpose(3, 1, 2, 0), 0)[:, ::7].T.astype(float)
         variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
         self._whitening = (axes / np.sqrt(np.abs(variances) + 0.02) @ axes.T).astype(np.float32)
         self._momenta = [np.zeros(shape, np.float32) for shape in network.SHAPES]
@@ -129,9 +129,12 @@ class _Muon:
 
 
 def _orthogonal(tall: np.ndarray) -> np.ndarray:
-    """The matrix with its singular values brought near 1, by Newton-Schulz iteration."""
+    """The matrix with its singular values brought near 1, by Newton-Schulz iteration on its small side."""
     tall = tall / (np.linalg.norm(tall) + np.float32(1e-12))
-    for _ in range(4):
-        gram = tall.T @ tall
-        tall = 3.4445 * tall + tall @ (2.0315 * gram @ gram - 4.775 * gram)
-    return tall
+    gram, factor = tall.T @ tall, None
+    for step in range(4):
+        change = 2.0315 * gram @ gram - 4.775 * gram
+        change.flat[:: len(change) + 1] += 3.4445
+        factor = change if factor is None else factor @ change
+        gram = change @ gram @ change if step < 3 else gram
+    return tall @ factor
