@@ -18,7 +18,7 @@ from msr_batch.job import dispatch, tuning
 from msr_batch.job.cluster import connect
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import first_cropping, run_pilot
-from msr_batch.job.planning import Thresholds
+from msr_batch.job.planning import Wanted
 from msr_batch.job.request import read_request
 from msr_batch.job.runner import running
 from msr_batch.job.search import Search
@@ -69,7 +69,7 @@ def shares(search, scored, cropping, objects, slices):
     ranks = search.ranks(scored, np.zeros(len(objects), int), objects)
     for share in np.quantile(ranks, [0.2, 0.4, 0.6, 0.75, 0.85, 0.92, 0.96, 0.98, 0.99, 0.995]):
         threshold = scored.ranking.threshold(share)
-        crops = search.plan(scored, Thresholds(threshold, threshold), cropping, search.crops[:0])
+        crops = search.plan(scored, Wanted(threshold, threshold, cropping), search.crops[:0])
         held = boxes.touching_pairs(np.tile(centres, 2), crops["core"])[0]
         curve.append((1 - len(np.unique(held)) / len(objects), search.cost(crops) / slices))
     lost, cost = np.array(sorted(curve)).T
@@ -102,7 +102,7 @@ def main():
             scored = {"random": search.score(RandomScorer(0, 0.25)), "msr": survey}
             for name, inputs in INPUTS.items():
                 ground = JobGround(search, slices, rng := np.random.default_rng(0))
-                ground.cropping = Cropping(64, 64)
+                ground.cropping = Cropping(64)
                 run_pilot(ground, None, rng)
                 cropping = first_cropping(ground.findings)
                 with mock.patch.object(tuning, "Inputs", inputs):

@@ -17,7 +17,7 @@ def crops_for(selected, stride, margin):
         selected,
         cells,
         stride,
-        Cropping(margin, margin, 16 if margin % 32 else 32),
+        Cropping(margin, 16 if margin % 32 else 32),
         GRID,
         0,
         np.array(cells.scale(stride)[2:]),

@@ -4,7 +4,7 @@ from math import sqrt
 
 import numpy as np
 
-from msr_batch.job.planning import Thresholds
+from msr_batch.job.planning import Wanted
 from msr_batch.job.scoring import Scored
 from msr_batch.job.search import NO_CROPS, Search
 from msr_batch.job.slices import Slices
@@ -66,15 +66,19 @@ class JobGround:
         self.order = self.order[~np.isin(self.order, chosen)]
 
     def plan(self, share: float, sure: float = 0) -> np.ndarray:
-        """Crops for the best `share` of all windows, with a wider margin for the best `sure` of them."""
-        crops, threshold = self.search.crops[:0], self.scored.ranking.threshold
-        for part, cropping in ((sure, self.cropping.sure), (share * (share > sure), self.cropping)):
+        """Crops for the best `share` of all windows. The best `sure` of them are cropped as objects."""
+        crops, threshold, sliding = (
+            self.search.crops[:0],
+            self.scored.ranking.threshold,
+            self.search.rules.sliding,
+        )
+        sure *= self.scored.scorer.name == "tuned" and not sliding
+        for part, is_sure in ((sure, True), (share, False)):
             if part:
+                lag = _MARGIN_LAG if self._follow_hints and not sliding and part < 1 else 1
+                wanted = Wanted(threshold(part), threshold(part / lag), self.cropping, is_sure)
                 earlier = np.concatenate([self.search.crops[self.done], crops])
-                lag = _MARGIN_LAG if self._follow_hints and not self.search.rules.sliding and part < 1 else 1
-                thresholds = Thresholds(threshold(part), threshold(part / lag))
-                added = self.search.plan(self.scored, thresholds, cropping, earlier)
-                crops = np.concatenate([crops, added])
+                crops = np.concatenate([crops, self.search.plan(self.scored, wanted, earlier)])
         return crops
 
     def widen(self, share: float, sure: float = 0) -> None:

@@ -55,7 +55,7 @@ def first_cropping(findings: Findings) -> Cropping:
     """A glance need show only most of a typical object, since one that is cut gets a second look."""
     size = float(np.median(object_sizes(findings))) / HALF_PHASE
     margin = max(int(size / 2.5 + 0.25), 1)
-    return Cropping(margin * HALF_PHASE, max(round(size / 2 + 1), margin + 1) * HALF_PHASE, HALF_PHASE)
+    return Cropping(margin * HALF_PHASE, HALF_PHASE)
 
 
 def try_croppings(ground: JobGround, stride: int, rng: np.random.Generator) -> tuple[Cropping, list[str]]:
@@ -82,10 +82,9 @@ def try_croppings(ground: JobGround, stride: int, rng: np.random.Generator) -> t
                 f"packing disturbed the detector, so the margin is {cropping.margin} px, not {first.margin}"
             )
             return cropping, [note] * (cropping != first)
-        margin = 2 * cropping.margin
-        cropping = Cropping(margin, max(margin, first.sure_margin))
+        cropping = Cropping(2 * cropping.margin)
     why = "packing disturbed the detector" if cropping != first else "the objects are too large to pack"
-    return Cropping(side, side), [f"{why}, so only whole slices were run"]
+    return Cropping(side), [f"{why}, so only whole slices were run"]
 
 
 def _crops_of(findings: Findings, chosen: np.ndarray, stride: int, cropping: Cropping) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Tasks that read stored scores: the crops for a threshold, and the scores of given places."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,31 +10,58 @@ from msr_batch.grid import Lattice, SliceGrid
 from msr_batch.job.records import Record
 from msr_batch.job.scoring import Batch, stored_scores
 from msr_batch.job.workspace import Workspace
-from msr_batch.selection.crops import CROP, Cropping, Look, cover, covered_cells, exact_rects, window_crops
+from msr_batch.selection.crops import (
+    CROP,
+    Cropping,
+    Look,
+    cover,
+    covered_cells,
+    exact_rects,
+    frame,
+    window_crops,
+    with_room,
+)
 
 Stored = tuple[str, Batch, SliceGrid, Lattice]  # a record of scores, and what is needed to read it
 
 
-class Thresholds(NamedTuple):
-    elsewhere: float
-    in_margins: float  # of earlier crops
+class Wanted(NamedTuple):
+    """Which windows to crop, and how."""
+
+    threshold: float
+    in_margins: float  # the threshold in those of earlier crops
+    cropping: Cropping
+    sure: bool = False  # most of them hold an object, whose size the scorer has guessed
 
 
-def plan(
-    workspace: Workspace, stored: Stored, thresholds: Thresholds, cropping: Cropping, earlier: np.ndarray
-) -> Record:
-    """Crops for the windows that reach their threshold and that no `earlier` crop answers for."""
-    (*_, grid, lattice), crops = stored, [np.empty(0, CROP)]
+def plan(workspace: Workspace, parts: list[tuple[Stored, np.ndarray]], wanted: Wanted) -> Record:
+    """Crops for the wanted windows of each record, but for those that its earlier crops answer for."""
+    crops = (each for stored, earlier in parts for each in _plan(workspace, stored, earlier, wanted))
+    return {"crops": np.concatenate([np.empty(0, CROP), *crops])}
+
+
+def _plan(workspace: Workspace, stored: Stored, earlier: np.ndarray, wanted: Wanted) -> Iterator[np.ndarray]:
+    (*_, grid, lattice), sizes = stored, stored_scores(workspace, *stored, "_sizes")
     for (octave, _), cells, scores in stored_scores(workspace, *stored):
         own, scores = earlier[earlier["octave"] == octave], scores.astype(float)
         searched, seen = (covered_cells(own[part], cells, lattice.stride_xy) for part in ("core", "rect"))
-        selected = (scores >= np.where(seen, thresholds.in_margins, thresholds.elsewhere)) & ~searched
+        selected = (scores >= np.where(seen, wanted.in_margins, wanted.threshold)) & ~searched
+        where = (
+            cells,
+            lattice.stride_xy[0],
+            wanted.cropping,
+            grid,
+            octave,
+            workspace.job.octaves[octave].extent_xy,
+        )
         if lattice.window_xy:
-            crops.append(window_crops(octave, exact_rects(selected) + cells[:2] * 2, lattice, Look.GLANCE))
+            yield window_crops(octave, exact_rects(selected) + cells[:2] * 2, lattice, Look.GLANCE)
+        elif wanted.sure:
+            yield frame(selected, scores, next(sizes)[2], *where)
         else:
-            extent_xy = workspace.job.octaves[octave].extent_xy
-            crops.append(cover(selected, cells, lattice.stride_xy[0], cropping, grid, octave, extent_xy))
-    return {"crops": np.concatenate(crops)}
+            if len(guessed := next(sizes)[2]):
+                selected = with_room(selected, guessed, lattice.stride_xy[0], wanted.cropping.margin)
+            yield cover(selected, *where)
 
 
 def look_up(workspace: Workspace, stored: Stored, octave: np.ndarray, points: np.ndarray) -> Record:

@@ -93,28 +93,25 @@ def owned_cells(tile: Rect, octave: Octave, grid: SliceGrid, lattice: Lattice) -
 
 
 def stored_scores(
-    workspace: Workspace, record: str, tiles: Batch, grid: SliceGrid, lattice: Lattice
+    workspace: Workspace, record: str, tiles: Batch, grid: SliceGrid, lattice: Lattice, name: str = "_scores"
 ) -> Iterator[tuple[Tile, Rect, np.ndarray]]:
-    """Each tile of a record that owns cells, with those cells and their scores."""
-    scores, start = workspace.records.load(record)["_scores"], 0
+    """Each tile of a record that owns cells, with those cells and their scores, or `_sizes` if it has any."""
+    scores, start = workspace.records.load(record)[name], 0
     for tile in tiles:
         if (cells := owned_cells(tile.rect, workspace.job.octaves[tile.octave], grid, lattice)).area:
-            yield (
-                tile,
-                cells,
-                scores[start : (start := start + cells.area)].reshape(cells.height, cells.width),
-            )
+            yield tile, cells, scores[start : (start := start + cells.area)].reshape(-1, cells.width)
 
 
 def score(
     workspace: Workspace, tiles: Batch, scorer: Scorer, grid: SliceGrid, stores: list[maps.MapStore | None]
 ) -> Record:
-    lattice, everything = scorer.lattice, [np.empty(0, np.float16)]
+    lattice, everything, all_sizes = scorer.lattice, [np.empty(0, np.float16)], [np.empty(0, np.float16)]
     slices, peaks = [np.empty(0, CROP)], [np.empty(0, np.float16)]
     for tile, store in zip(tiles, stores, strict=True):
         octave = workspace.job.octaves[tile.octave]
         owned = owned_cells(tile.rect, octave, grid, lattice)
-        windows = _owned_scores(workspace, tile, owned, scorer, store)
+        windows, sizes = _owned_scores(workspace, tile, owned, scorer, store)
+        all_sizes += [sizes.ravel()] if scorer.name == "tuned" and not lattice.window_xy else []
         everything.append(windows.ravel())
         # A per-window detector's slices are those of full resolution, each through all octaves.
         if owned.area and (octave.scale == 1 or not lattice.window_xy):
@@ -132,6 +129,7 @@ def score(
     codes = np.flatnonzero(counts := histogram(scores))
     return {
         "_scores": scores,
+        "_sizes": np.concatenate(all_sizes),
         "codes": codes,
         "counts": counts[codes],
         "slices": np.concatenate(slices),
@@ -142,12 +140,13 @@ def score(
 def _owned_scores(
     workspace: Workspace, tile: Tile, owned: Rect, scorer: Scorer, store: maps.MapStore | None
 ) -> np.ndarray:
-    """NaN where a cell has no window, or lies outside the area of interest."""
+    """Scores and sizes. NaN where a cell has no window, or lies outside the area of interest."""
     lattice, octave = scorer.lattice, workspace.job.octaves[tile.octave]
-    scene, windows = (
+    scene, both = (
         workspace.job.scenes[octave.scene],
-        np.full((owned.height, owned.width), np.nan, np.float16),
+        np.full((2, owned.height, owned.width), np.nan, np.float16),
     )
+    windows, sizes = both
     wanted = lattice.covering(scene.wanted(lattice.pixels(owned), octave.scale)) if owned.area else owned
     wanted = cells = wanted.clip(Rect(*lattice.fitting(octave.extent_xy).tolist()))
     if store:
@@ -159,9 +158,11 @@ def _owned_scores(
             store.write(workspace, tile.rect, scorer, scores)
         if wanted.area:
             windows[wanted.within(owned).yx] = scores.windows[wanted.within(cells).yx]
+            if scores.sizes is not None:
+                sizes[wanted.within(owned).yx] = scores.sizes[wanted.within(cells).yx]
     if scene.area is not None and owned.area:
         windows[_outside(scene, octave, lattice, owned)] = np.nan
-    return windows
+    return both
 
 
 def _outside(scene: Scene, octave: Octave, lattice: Lattice, cells: Rect) -> np.ndarray:

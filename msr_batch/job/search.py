@@ -12,19 +12,20 @@ from msr_batch.detections.sightings import SIGHTING
 from msr_batch.digest import digest
 from msr_batch.job import maps
 from msr_batch.job.dispatch import ROUNDS_LEFT, Canvases, Lot, Windows
-from msr_batch.job.planning import Stored, Thresholds, look_up, plan
+from msr_batch.job.planning import Stored, Wanted, look_up, plan
 from msr_batch.job.pyramids import build_pyramids
 from msr_batch.job.records import Records
 from msr_batch.job.request import Request
 from msr_batch.job.runner import Runner
 from msr_batch.job.scoring import Batch, Scored, batches, score, tiles_of
 from msr_batch.job.task import Task
-from msr_batch.selection.crops import CROP, Cropping, Look
+from msr_batch.selection.crops import CROP, Look
 from msr_batch.selection.findings import Findings
 from msr_batch.selection.second_looks import second_looks
 from msr_batch.selection.windows import Scorer
 
 NO_CROPS = np.empty(0, np.intp)
+_PLANNED_TOGETHER = 16
 
 
 class Seen(NamedTuple):
@@ -147,16 +148,14 @@ class Search:
         starts = np.searchsorted(table[tile, 0], np.arange(1, len(among)))
         return [np.unique(indices) for indices in np.split(rect, starts)]
 
-    def plan(
-        self, scored: Scored, thresholds: Thresholds, cropping: Cropping, earlier: np.ndarray
-    ) -> np.ndarray:
-        """Crops for the windows that reach a threshold, less those that the `earlier` crops answer for."""
-        if (key := digest(scored.records, thresholds, cropping, earlier)) != self._last_plan[0]:
+    def plan(self, scored: Scored, wanted: Wanted, earlier: np.ndarray) -> np.ndarray:
+        """Crops for the wanted windows, less those that the `earlier` crops answer for."""
+        if (key := digest(scored.records, wanted, earlier)) != self._last_plan[0]:
             near = self.by_batch(scored.batches, earlier["octave"], earlier["rect"])
-            tasks = [
-                Task(plan, (stored, thresholds, cropping, earlier[indices]), None)
-                for stored, indices in zip(self.stored(scored), near, strict=True)
-            ]
+            parts = [(stored, earlier[held]) for stored, held in zip(self.stored(scored), near, strict=True)]
+            # One batch takes less time to plan than its task takes to start.
+            size = np.clip(len(parts) // max(2 * self.runner.workers.slots(), 1), 1, _PLANNED_TOGETHER)
+            tasks = [Task(plan, (parts[at : at + size], wanted), None) for at in range(0, len(parts), size)]
             self._last_plan = (
                 key,
                 np.concatenate([record["crops"] for record in self.runner.run("planning", tasks)]),

@@ -59,7 +59,7 @@ def search_job(search: Search) -> Outcome:
 def usual_cropping(search: Search, margin: int | None) -> Cropping:
     """Where no pilot has chosen one."""
     margin = search.rules.context if margin is None else margin
-    return Cropping(margin, margin, HALF_PHASE if margin % PHASE else PHASE)
+    return Cropping(margin, HALF_PHASE if margin % PHASE else PHASE)
 
 
 class _Strategy:

@@ -11,7 +11,7 @@ from msr_batch.errors import SettingsError
 from msr_batch.evaluation.flawless import flawless_windows
 from msr_batch.evaluation.measures import matching, needed_shares
 from msr_batch.evaluation.tables import Tables, Variant, variant_of
-from msr_batch.job.planning import Thresholds, count_windows
+from msr_batch.job.planning import Wanted, count_windows
 from msr_batch.job.scoring import Batch, Scored, Tile, batches
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
@@ -113,17 +113,8 @@ class Sweep:
                     / boxes.area(self.slices.everything["core"].astype(float)).sum()
                 )
             else:
-                work = (
-                    search.cost(
-                        search.plan(
-                            scored,
-                            Thresholds(threshold, threshold),
-                            usual_cropping(search, None),
-                            search.crops[:0],
-                        )
-                    )
-                    / everything
-                )
+                wanted = Wanted(threshold, threshold, usual_cropping(search, None))
+                work = search.cost(search.plan(scored, wanted, search.crops[:0])) / everything
             times = {
                 "seconds_without": detecting,
                 "seconds_scoring": scoring,

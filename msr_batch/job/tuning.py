@@ -22,7 +22,7 @@ _FIRST_STEPS = 300
 # A longer fit needs more objects to learn from, and more slices to repay it.
 _FEWEST_STEPS, _STEPS_PER_OBJECT, _STEPS_PER_SLICE, _MOST_STEPS = 600, 0.15, 0.65, 3000
 # The first fit scores this many pixels at its beta, and its best windows fill these many canvases.
-_MINED_PIXELS, _MINED_CANVASES, _MINED_SHARE = 64e6, 90, 0.07
+_MINED_PIXELS, _MINED_CANVASES, _MINED_SHARE = 128e6, 110, 0.07
 _STEPS_PER_CANVAS = 24  # in the time that a usual detector takes for one
 _BEYOND = 2  # any search takes this many windows for each object
 _SHORTFALL = 1.5  # a box under `min_score` counts as this power of its share of it
@@ -69,7 +69,7 @@ def _score_draft(ground: JobGround, scorer: TunedScorer) -> None:
 
 
 def _likeliest(ground: JobGround, windows: float, canvases: float, sure: bool = True) -> np.ndarray:
-    """Crops of the job's best windows, as far as the draft has scored it: objects, and clutter that fools it."""
+    """Crops of the job's best windows, as far as the draft has scored: objects, and what fools it."""
     search = ground.search
     share = windows * len(ground.scored.batches) / len(search.batches) / ground.windows
     share = _MINED_SHARE if search.rules.sliding else share  # there, an object has many windows

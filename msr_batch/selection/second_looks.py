@@ -34,19 +34,23 @@ def second_looks(findings: Findings, phase: int, follow_hints: bool) -> np.ndarr
 
 
 def _in_doubt(findings: Findings, follow_hints: bool) -> np.ndarray:
-    """Glances that more room might turn into detections, or out of them."""
-    rules, glanced = findings.rules, findings.standing[findings.looks(findings.standing) == Look.GLANCE]
-    room, score = findings.room(glanced), glanced["score"]
-    doubt = np.where(room < rules.enough_room, DOUBT ** np.square(1 - room / (1.25 * rules.context)), 1)
-    doubt[is_cut(glanced)] = DOUBT
+    """Sightings in packed crops that more room might turn into detections, or out of them."""
+    rules, packed = findings.rules, findings.standing[findings.looks(findings.standing) < Look.SLICE]
+    room, score = findings.room(packed), packed["score"]
+    cramped = np.where(room < rules.enough_room, 1 - room / (1.25 * rules.context), 0)
+    cramped[is_cut(packed)] = 1
     # Tight crops make objects up more readily than they hide them, so the doubt reaches further above.
-    wanted = glanced["owned"] & (rules.score_at(doubt**-0.5) <= score) & (score < rules.score_at(doubt**1.5))
-    if follow_hints:
-        hints = np.flatnonzero(~glanced["owned"] & (score >= rules.score_at(doubt**-0.5)))
-        wanted[hints] = ~findings.searched(*findings.in_octave(glanced[hints]))
-    glanced, whole = glanced[wanted], findings.detections[~is_cut(findings.detections)]
-    i, j = holding(whole, glanced)
-    return np.delete(glanced, j[whole["crop"][i] != glanced["crop"][j]])
+    wanted = (rules.score_at(DOUBT ** (-0.7 * cramped**1.5)) <= score) & (
+        ~packed["owned"] | (score < rules.score_at(DOUBT ** (1.5 * cramped**2)))
+    )
+    wanted &= np.where(packed["owned"], findings.looks(packed) == Look.GLANCE, follow_hints)
+    hints = np.flatnonzero(wanted & ~packed["owned"])
+    i, j = findings.answering(*findings.in_octave(packed[hints]))
+    # A glance that saw nothing there does not settle it against a crop that saw an object.
+    wanted[hints[i[(findings.crops["look"][j] > Look.GLANCE) | (score[hints[i]] < rules.min_score)]]] = False
+    packed, whole = packed[wanted], findings.detections[~is_cut(findings.detections)]
+    i, j = holding(whole, packed)
+    return np.delete(packed, j[whole["crop"][i] != packed["crop"][j]])
 
 
 def _slices_under(findings: Findings, octave: int, rect: np.ndarray) -> np.ndarray:

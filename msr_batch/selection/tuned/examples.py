@@ -28,6 +28,7 @@ class Examples:
     unseen: np.ndarray  # and those in which it has not looked
     object_chips: np.ndarray
     object_xy: np.ndarray  # from the corner of the chip
+    sizes: np.ndarray  # the longer side
     targets: np.ndarray  # 1 for a detection, and less for a box that fell short of being one
 
     @classmethod
@@ -59,7 +60,8 @@ class Examples:
         odds = np.where(np.isin(np.arange(len(chips)), chip[held]), 4, 1)
         kept = np.sort(np.argsort(np.random.default_rng(seed).exponential(1 / odds))[:_MOST_CHIPS])
         held &= np.isin(chip, kept)
-        objects = np.searchsorted(kept, chip[held]), places[held], targets[found[held]]
+        sizes = (box[:, 2:] - box[:, :2]).max(axis=1, initial=1) * beta
+        objects = np.searchsorted(kept, chip[held]), places[held], sizes[found[held]], targets[found[held]]
         return cls(chips[kept], (seen & ~near)[kept], (~seen & ~near)[kept], *objects)
 
     def blank_pixels(self) -> np.ndarray:

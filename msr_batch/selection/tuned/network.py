@@ -1,4 +1,7 @@
-"""A five-layer convolutional network. NumPy gives its gradients, and onnxruntime runs it over images."""
+"""A five-layer convolutional network. NumPy gives its gradients, and onnxruntime runs it over images.
+
+Its two outputs are the logit that an object is centred in a window, and the log of its size over USUAL_SIZE.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -10,13 +13,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 CHANNELS = 4  # red, green, blue and MSR
 WINDOW = 32  # the pixels that one output sees
 CELL = 8  # and the step between outputs
+USUAL_SIZE = 16
 HALO = (WINDOW - CELL) // 2
-_LAYERS = ((4, 2, 16), (3, 2, 24), (3, 2, 48), (3, 1, 64), (1, 1, 1))  # kernel, stride, outputs
+_LAYERS = ((4, 2, 16), (3, 2, 24), (3, 2, 48), (3, 1, 64), (1, 1, 2))  # kernel, stride, width
 # The slope of each layer's output below zero. The first keeps magnitudes: an edge is one of either sign.
 _LEAKS = (-1, 0, 0, 0, 1)
-_INPUTS = (CHANNELS, *(outputs for *_, outputs in _LAYERS))
+_INPUTS = (CHANNELS, *(width for *_, width in _LAYERS))
 # A layer is one matrix: a row for each (y, x, channel) of its kernel, and a last row of biases.
-SHAPES = tuple((side**2 * _INPUTS[index] + 1, outputs) for index, (side, _, outputs) in enumerate(_LAYERS))
+SHAPES = tuple((side**2 * _INPUTS[index] + 1, width) for index, (side, _, width) in enumerate(_LAYERS))
 PARAMETERS = sum(map(prod, SHAPES))
 _MIDDLE, _SPREAD = 128, 64
 _STRIP = 16  # rows of cells in one call, so that the layers stay in the processor's cache
@@ -71,7 +75,7 @@ def _scatter(columns: np.ndarray, layer: int, shape: tuple[int, ...]) -> np.ndar
 def forward(
     layers: Sequence[np.ndarray], windows: np.ndarray
 ) -> tuple[np.ndarray, Callable[..., list[np.ndarray]]]:
-    """A logit for each normalised window, and a function from a loss's slopes at them to its gradients.
+    """Outputs (2, n) for normalised windows, and a function from a loss's slopes at them to its gradients.
 
     `windows` is (channel, y, x, n): with n last, every copy moves long runs of memory.
     """
@@ -96,15 +100,15 @@ def forward(
                 slopes = _scatter(layers[index][:-1] @ slopes, index, shapes[index])
         return gradients[::-1]
 
-    return values.ravel(), backward
+    return values.reshape(len(values), -1), backward
 
 
-def logits(weights: bytes, images: np.ndarray) -> np.ndarray:
-    """One for each cell of 8-bit images (n, y, x, channel), which have a halo around their cells."""
+def outputs(weights: bytes, images: np.ndarray) -> np.ndarray:
+    """As (2, n, y, x), for 8-bit images (n, y, x, channel) that have a halo around their cells."""
     run, rows = _compiled(weights), (images.shape[1] - 2 * HALO) // CELL
     strips = (images[:, top * CELL : (top + _STRIP) * CELL + 2 * HALO] for top in range(0, rows, _STRIP))
     return np.concatenate(
-        [run(np.ascontiguousarray(strip.transpose(0, 3, 1, 2))) for strip in strips], axis=1
+        [run(np.ascontiguousarray(strip.transpose(0, 3, 1, 2))) for strip in strips], axis=2
     )
 
 
@@ -118,8 +122,8 @@ def _compiled(weights: bytes) -> Callable[[np.ndarray], np.ndarray]:
     layers[0][:-1] /= _SPREAD
     layers[0][-1] -= _MIDDLE * layers[0][:-1].sum(axis=0)
     nodes, constants = [helper.make_node("Cast", ["images"], ["in0"], to=TensorProto.FLOAT)], []
-    for index, (layer, (side, stride, outputs)) in enumerate(zip(layers, _LAYERS, strict=True)):
-        kernel = layer[:-1].reshape(side, side, -1, outputs).transpose(3, 2, 0, 1)
+    for index, (layer, (side, stride, width)) in enumerate(zip(layers, _LAYERS, strict=True)):
+        kernel = layer[:-1].reshape(side, side, -1, width).transpose(3, 2, 0, 1)
         constants += [
             numpy_helper.from_array(kernel, f"w{index}"),
             numpy_helper.from_array(layer[-1], f"b{index}"),
@@ -134,4 +138,4 @@ def _compiled(weights: bytes) -> Callable[[np.ndarray], np.ndarray]:
     graph = helper.make_graph(nodes, "tuned", [images], [output], constants)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     compiled = session(model.SerializeToString())
-    return lambda strip: compiled.run(None, {"images": strip})[0][:, 0]
+    return lambda strip: compiled.run(None, {"images": strip})[0].swapaxes(0, 1)

@@ -72,14 +72,20 @@ class TunedScorer:
         wide = lattice.pixels(cells).scale(scale).grow(2 * _COMPANY * small_objects + bool(self.sliding))
         (channels, cover), inside = self.inputs.read(image, wide.scale(network.CELL).grow(network.HALO))
         # The mean of four turns ranks the last objects better, which repays its cost at coarse scales.
-        turns = range(1 if self.draft or small_objects or self.sliding else 4)
-        logits = np.mean(
-            [network.logits(network.turned(self.weights, turn), channels[None])[0] for turn in turns], 0
+        turns = range(1 if self.draft or self.sliding else 4)
+        logits, logs = np.mean(
+            [network.outputs(network.turned(self.weights, turn), channels[None])[:, 0] for turn in turns], 0
         )
         if small_objects:  # a few pixels say little, but such objects keep company
             company = cv2.GaussianBlur(network.sigmoid(logits), (4 * _COMPANY + 1,) * 2, _COMPANY)
             logits += 0.6 * np.log(company + 1e-4)
         # A mean over one of the network's cells interpolates between them.
         size_xy = np.ones(2) if self.sliding else np.multiply(lattice.stride_xy, scale)
-        scores = window_means(logits, None, wide, [axis * scale for axis in lattice.centres(cells)], size_xy)
-        return Scores(blank_nodata(scores, cover, inside, lattice, cells, self.inputs.beta))
+        centres = [axis * scale for axis in lattice.centres(cells)]
+        scores, logs = (window_means(each, None, wide, centres, size_xy) for each in (logits, logs))
+        sizes = np.exp(logs.clip(-3, 3)) * network.USUAL_SIZE / self.inputs.beta
+        return Scores(
+            blank_nodata(scores, cover, inside, lattice, cells, self.inputs.beta),
+            None,
+            sizes.astype(np.float16),
+        )

@@ -8,12 +8,13 @@ from msr_batch.selection.tuned import network
 from msr_batch.selection.tuned.examples import BORDER, Examples
 from msr_batch.selection.tuned.network import CELL, CHANNELS, HALO, WINDOW, sigmoid
 
-_OBJECTS, _EMPTY, _UNSEEN = 28, 28, 8  # examples in one step
+_OBJECTS, _EMPTY, _UNSEEN = 28, 20, 16  # examples in one step
 _EPOCHS = 4
 _RATE = 0.03
 _MOMENTUM = 0.9
 _DECAY = 0.1
 _ZOOM = 0.15
+_SIZING = 1.0  # the weight of an error in size
 _CUT = 40  # the pixels that a window may need once it is zoomed
 _MINING = 0.65  # an example is drawn in proportion to this power of its error
 
@@ -26,25 +27,26 @@ def fit(
     optimiser = _Muon(pixels, start, rng)
     for epoch, numbers in enumerate(np.array_split(np.arange(steps), _EPOCHS)):
         belief = _belief(optimiser.layers, pixels) if epoch or start else np.full(examples.empty.shape, 0.5)
-        for step, (chips, places, targets) in zip(
+        for step, (chips, places, targets, sizes) in zip(
             numbers, _draw(examples, belief, len(numbers), rng), strict=True
         ):
-            logits, backward = network.forward(
-                optimiser.layers, _windows(pixels, chips, places, upright, rng)
-            )
-            rate = _RATE * min((step + 1) / 20, 1 - step / steps)
-            optimiser.step(backward((sigmoid(logits) - targets) / len(targets)), rate)
+            zooms = np.exp(rng.uniform(-_ZOOM, _ZOOM, len(chips)))
+            windows = _windows(pixels, chips, places, zooms, upright, rng)
+            (logits, logs), backward = network.forward(optimiser.layers, windows)
+            misjudged = (logs - np.log(sizes / zooms / network.USUAL_SIZE)).clip(-0.3, 0.3)
+            slopes = np.array([sigmoid(logits) - targets, _SIZING * targets * misjudged], np.float32)
+            optimiser.step(backward(slopes / len(chips)), _RATE * min((step + 1) / 20, 1 - step / steps))
     return network.to_bytes(optimiser.layers)
 
 
 def _belief(layers: list[np.ndarray], pixels: np.ndarray) -> np.ndarray:
     weights, inner = network.to_bytes(layers), slice(BORDER - HALO, HALO - BORDER)
     groups = (pixels[first : first + 16, inner, inner] for first in range(0, len(pixels), 16))
-    return sigmoid(np.concatenate([network.logits(weights, group) for group in groups]))
+    return sigmoid(np.concatenate([network.outputs(weights, group)[0] for group in groups]))
 
 
 def _draw(examples: Examples, belief: np.ndarray, steps: int, rng: np.random.Generator) -> zip:
-    """For each step, the chip, place and target of each example."""
+    """For each step, the chip, place, target and size of each example."""
 
     def pick(odds: np.ndarray, count: int) -> np.ndarray:
         odds = odds.ravel().astype(float) + 1e-12
@@ -54,27 +56,33 @@ def _draw(examples: Examples, belief: np.ndarray, steps: int, rng: np.random.Gen
     error = np.maximum(examples.targets - belief[examples.object_chips, y, x], 0)
     objects = pick(examples.targets * (error + 0.02) ** _MINING, _OBJECTS)
     # Objects are rare, so an unseen cell that looks plain will do as an empty one, and it adds variety.
-    plain = examples.empty | (examples.unseen & (belief <= 0.5))
-    cells = np.hstack([pick(examples.empty * (belief + 1e-4) ** _MINING, _EMPTY), pick(plain, _UNSEEN)])
+    plain, odds = examples.empty | (examples.unseen & (belief <= 0.5)), (belief + 1e-4) ** _MINING
+    cells = np.hstack([pick(examples.empty * odds, _EMPTY), pick(plain * odds, _UNSEEN)])
     chip, y, x = np.unravel_index(cells, belief.shape)
 
     shifts = rng.uniform(-0.5, 0.5, (steps, _OBJECTS + _EMPTY + _UNSEEN, 2)) * CELL
     shifts[:, _OBJECTS:] /= 2
     places = np.hstack([examples.object_xy[objects], (np.stack([x, y], axis=2) + 0.5) * CELL]) + shifts
     targets = np.hstack([examples.targets[objects], np.zeros(cells.shape)]).astype(np.float32)
-    return zip(np.hstack([examples.object_chips[objects], chip]), places, targets, strict=True)
+    sizes = np.hstack([examples.sizes[objects], np.ones(cells.shape)])
+    return zip(np.hstack([examples.object_chips[objects], chip]), places, targets, sizes, strict=True)
 
 
 def _windows(
-    pixels: np.ndarray, chips: np.ndarray, places: np.ndarray, upright: bool, rng: np.random.Generator
+    pixels: np.ndarray,
+    chips: np.ndarray,
+    places: np.ndarray,
+    zooms: np.ndarray,
+    upright: bool,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """Windows around the places, each mirrored, zoomed, tinted and, unless `upright`, turned at random."""
+    """Windows around the places, zoomed out. Each is mirrored, tinted and, unless `upright`, turned."""
     count = len(chips)
     x, y = (np.rint(places).astype(int) + BORDER - _CUT // 2).T
     rows = sliding_window_view(pixels.reshape(*pixels.shape[:2], -1), (_CUT, _CUT * CHANNELS), axis=(1, 2))
     stack = rows[chips, y, x * CHANNELS].reshape(-1, _CUT, CHANNELS)
 
-    scales = np.exp(rng.uniform(-_ZOOM, _ZOOM, count)) * rng.choice([-1, 1], (2, 1, count))
+    scales = zooms * rng.choice([-1, 1], (2, 1, count))
     scales[1] = np.abs(scales[1]) if upright else scales[1]
     steps = np.arange(WINDOW)[:, None] - (WINDOW - 1) / 2
     across, down = (scales * steps + (_CUT - 1) / 2).astype(np.float32)
