@@ -6,8 +6,8 @@ from typing import Any
 from msr_batch.detections.merge import Merging
 from msr_batch.grid import PHASE, Lattice, SliceGrid
 
-# A crop's edge that touches an object can move its score's odds by this factor. The effect fades with room.
-DOUBT = 9.0
+# A crop's edge that touches an object can lower, or raise, its score's odds by these factors.
+HIDING, INVENTING = 4.7, 27.0
 _FLICKER = 3.0
 
 
@@ -36,7 +36,7 @@ class Rules:
     @property
     def lowest_score(self) -> float:
         """Weaker boxes could not become detections with any amount of context."""
-        return self.score_at(1 / DOUBT)
+        return self.score_at(1 / HIDING)
 
     @property
     def flickers_below(self) -> float:

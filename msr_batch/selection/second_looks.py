@@ -6,7 +6,7 @@ from msr_batch.detections import boxes
 from msr_batch.detections.sightings import cut_sides, holding, is_cut
 from msr_batch.selection.crops import Look, crops_around, slice_crops
 from msr_batch.selection.findings import Findings
-from msr_batch.selection.rules import DOUBT
+from msr_batch.selection.rules import HIDING, INVENTING
 
 _CLEARANCE = 9  # more than any box needs, to count as whole
 
@@ -39,9 +39,8 @@ def _in_doubt(findings: Findings, follow_hints: bool) -> np.ndarray:
     room, score = findings.room(packed), packed["score"]
     cramped = np.where(room < rules.enough_room, 1 - room / (1.25 * rules.context), 0)
     cramped[is_cut(packed)] = 1
-    # Tight crops make objects up more readily than they hide them, so the doubt reaches further above.
-    wanted = (rules.score_at(DOUBT ** (-0.7 * cramped**1.5)) <= score) & (
-        ~packed["owned"] | (score < rules.score_at(DOUBT ** (1.5 * cramped**2)))
+    wanted = (rules.score_at(HIDING ** -(cramped**1.5)) <= score) & (
+        ~packed["owned"] | (score < rules.score_at(INVENTING ** (cramped**2)))
     )
     wanted &= np.where(packed["owned"], findings.looks(packed) == Look.GLANCE, follow_hints)
     hints = np.flatnonzero(wanted & ~packed["owned"])

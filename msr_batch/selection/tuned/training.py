@@ -9,7 +9,7 @@ from msr_batch.selection.tuned.examples import BORDER, Examples
 from msr_batch.selection.tuned.network import CELL, CHANNELS, HALO, WINDOW, sigmoid
 
 _OBJECTS, _EMPTY, _UNSEEN = 28, 20, 16  # examples in one step
-_EPOCHS = 4
+_EPOCHS = 3
 _RATE = 0.03
 _MOMENTUM = 0.9
 _DECAY = 0.1
