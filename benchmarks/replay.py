@@ -70,6 +70,8 @@ class Replay:
         ranks, none = self.cache.ranks[places < size], np.zeros(np.count_nonzero(places < size), bool)
         return Audit(places[places < size], ranks, none.astype(int), ranks > self.share, none)
 
+    ranked = audit
+
     def spend_audit(self, size):
         self.order, self.audited = self.order[size:], 0
 

@@ -8,7 +8,7 @@ from msr_batch.job.planning import Wanted
 from msr_batch.job.scoring import Scored
 from msr_batch.job.search import NO_CROPS, Search
 from msr_batch.job.slices import Slices
-from msr_batch.selection.control import Audit
+from msr_batch.selection.control import Audit, Ranked
 from msr_batch.selection.crops import Cropping, in_reading_order
 from msr_batch.selection.findings import Findings, compare
 from msr_batch.selection.second_looks import second_looks
@@ -98,16 +98,27 @@ class JobGround:
         numbers = self.search.run("audit", self.slices.whole(self.order[:size]))
         self._audited = np.union1d(self._audited, numbers)
 
+    def _places(self, findings: Findings, size: int) -> np.ndarray:
+        """For each detection, the place of its slice in the audit, or -1."""
+        place = np.full(len(self.slices), -1)
+        place[self.order[:size]] = np.arange(size)
+        return place[self.slices.holding(findings)]
+
+    def ranked(self, size: int) -> Ranked:
+        self.draw(size)
+        drawn = self.search.findings(self._audited)
+        places = self._places(drawn, size)
+        found = drawn.detections[places >= 0]
+        return Ranked(places[places >= 0], self.search.ranks(self.scored, *drawn.in_octave(found)))
+
     def audit(self, size: int) -> Audit:
         self.draw(size)
         alone, both = self.settle(), self.result()
-        place = np.full(len(self.slices), -1)
-        place[self.order[:size]] = np.arange(size)
-        places = place[self.slices.holding(both)]
+        places = self._places(both, size)
         matched, kept = compare(both, alone)
         found, missed = both.detections[places >= 0], ~matched[places >= 0]
         searched = alone.searched(*both.in_octave(found))
-        lost, gained = missed & searched, int((~kept & (place[self.slices.holding(alone)] >= 0)).sum())
+        lost, gained = missed & searched, int((~kept & (self._places(alone, size) >= 0)).sum())
         self.packing = {"checked": int(searched.sum()), "lost": int(lost.sum()), "gained": gained}
         excess = gained - int(lost.sum())
         invented = excess > _GAINS_ALLOWED * searched.sum() + _CLEARLY * sqrt(gained + lost.sum())

@@ -44,7 +44,8 @@ def _plan(workspace: Workspace, stored: Stored, earlier: np.ndarray, wanted: Wan
     (*_, grid, lattice), sizes = stored, stored_scores(workspace, *stored, "_sizes")
     for (octave, _), cells, scores in stored_scores(workspace, *stored):
         own, scores = earlier[earlier["octave"] == octave], scores.astype(float)
-        searched, seen = (covered_cells(own[part], cells, lattice.stride_xy) for part in ("core", "rect"))
+        inside = own["rect"] - (lattice.stride_xy[0] // 2 - 1) * boxes.OUTWARD  # so that a cell is seen whole
+        searched, seen = (covered_cells(rects, cells, lattice.stride_xy) for rects in (own["core"], inside))
         selected = (scores >= np.where(seen, wanted.in_margins, wanted.threshold)) & ~searched
         where = (
             cells,

@@ -29,11 +29,17 @@ class ScanEverything(Exception):
 
 
 @dataclass(frozen=True)
-class Audit:
-    """The audit's detections, each against the search that was made without them."""
+class Ranked:
+    """The audit's detections."""
 
     slices: np.ndarray  # the place of each one's slice in the audit
     ranks: np.ndarray  # the share of all windows that would select it
+
+
+@dataclass(frozen=True)
+class Audit(Ranked):
+    """Each against the search that was made without them."""
+
     labels: np.ndarray
     skipped: np.ndarray  # missed, because the search did not look there
     disturbed: np.ndarray  # missed, although it did
@@ -67,8 +73,11 @@ class Ground(Protocol):
     def cost(self, share: float) -> float:
         """Of widening that far, in slices."""
 
-    def audit(self, size: int) -> Audit:
+    def ranked(self, size: int) -> Ranked:
         """Of the first `size` slices of the population, which is in random order."""
+
+    def audit(self, size: int) -> Audit:
+        """Of the same slices. The search must first take every second look that is due."""
 
     def spend_audit(self, size: int) -> None:
         """Make these slices part of the search, so that the next audit is fresh."""
@@ -115,11 +124,11 @@ def likely_audit(population: int, goal: Goal, objects: float) -> int:
     return max(min(needed, ceil(_LARGEST_BUDGET_AUDIT * population)), goal.audit_size(population, np.inf))
 
 
-def first_audit(ground: Ground, goal: Goal) -> tuple[Audit, int]:
+def first_audit(ground: Ground, goal: Goal) -> tuple[Ranked, int]:
     """The smallest audit that holds enough objects to show where they rank."""
     size = goal.audit_size(ground.population, np.inf)
     while True:
-        audit = ground.audit(size)
+        audit = ground.ranked(size)
         # Generous, since the search will count the objects better.
         objects = ground.counts().sum() + 3 * (len(audit.ranks) + 1) * ground.population / size
         if goal.audit_size(ground.population, objects) <= size:
@@ -131,8 +140,8 @@ def reach_recall(ground: Ground, goal: Goal, earlier: Verdict | None = None) -> 
     """Goes on from an `earlier` verdict for a lower goal, with a fresh audit."""
     if earlier:
         ground.spend_audit(len(earlier.sample.misses))
-    audit, size = first_audit(ground, goal)
-    steps = list(earlier.steps) if earlier else [_first_step(ground, goal, audit, size)]
+    ranked, size = first_audit(ground, goal)
+    steps = list(earlier.steps) if earlier else [_first_step(ground, goal, ranked, size)]
     forecast = _follow_yield(ground, goal, steps)
     share, notes, doubled, look = forecast.share, [], 0, 0
     if share > _WIDE:
@@ -181,7 +190,7 @@ def audit_share(ground: Ground, share: float) -> Verdict:
     return Verdict(share, audit, Sample(population, audit.misses(size), last.cluster))
 
 
-def _first_step(ground: Ground, goal: Goal, audit: Audit, size: int) -> Step:
+def _first_step(ground: Ground, goal: Goal, audit: Ranked, size: int) -> Step:
     least = _least_share(audit, goal)
     objects = max(len(audit.ranks) * ground.population / size, ground.counts().sum(), 1)
     # Up to here the pilot may have found everything already, and a step that finds nothing would mislead.
@@ -218,7 +227,7 @@ def _follow_yield(ground: Ground, goal: Goal, steps: list[Step]) -> Forecast:
         steps.append(_step(ground, share, wider))
 
 
-def _least_share(audit: Audit, goal: Goal) -> float:
+def _least_share(audit: Ranked, goal: Goal) -> float:
     """A share that the search will surely need. Whole slices are left out, for luck, from the worst."""
     worst = np.zeros(audit.slices.max(initial=0) + 1)
     np.maximum.at(worst, audit.slices, audit.ranks)
