@@ -59,13 +59,16 @@ def ended(out):
     return wait_for(lambda: not (state := msr_batch.status(out)).is_live and state)
 
 
-def test_a_worker_killed_in_each_stage_changes_nothing(cluster, bucket, job, run, monkeypatch):
+def test_a_worker_killed_in_each_stage_changes_nothing(cluster, bucket, job, run, monkeypatch, tmp_path):
+    scene, _ = planted_scene(tmp_path / "large.tif", 3000, 400, side=8, spacing=64)
+    job["sources"] = f"{bucket[0]}/large.tif"
+    storage.filesystem("s3://").put(str(scene), job["sources"])
     settings, stages, watch = (
-        {"detector": SQUARES, "input_size": 128, "tile_size": 1024},
+        {"detector": SQUARES, "input_size": 128, "tile_size": 2048},
         [],
         status.Lease.watch,
     )
-    undisturbed, client = run(bucket[2], **settings), cluster.client
+    undisturbed, client = run(scene, **settings), cluster.client
 
     def kill_once(lease, stage, done):
         if stage not in stages and stage not in ("waiting for workers", "writing"):

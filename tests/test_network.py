@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from msr_batch.selection.tuned import network
+from msr_batch.selection.crops import Look, make_crops
+from msr_batch.selection.tuned import network, training
+from msr_batch.selection.tuned.examples import BORDER, STORED, Examples
 from msr_batch.selection.tuned.scorer import beta_for
 
 
@@ -29,6 +31,22 @@ def test_onnxruntime_scores_each_cell_as_numpy_scores_its_window(layers):
         2, 1, 20, 4
     )
     np.testing.assert_allclose(network.outputs(network.to_bytes(layers), image[None]), expected, atol=1e-3)
+
+
+def test_a_fit_learns_where_objects_are_and_how_large():
+    rng = np.random.default_rng(0)
+    image = rng.integers(40, 90, (512 + 2 * BORDER,) * 2 + (4,), np.uint8)
+    cells, halves = np.mgrid[4:64:8, 4:64:8].reshape(2, -1).T, rng.choice([4, 10], (64, 1))
+    box = np.hstack([cells * 8 + 4 - halves, cells * 8 + 4 + halves])
+    for x0, y0, x1, y1 in box + BORDER:
+        image[y0:y1, x0:x1, :3] = 220
+    searched = make_crops(0, [[0, 0, 512, 512]], [[0, 0, 512, 512]], Look.SLICE)
+    examples = Examples.choose(searched, np.zeros(64, int), box, np.ones(64), 1, 0)
+    pixels = np.array([image[y : y + STORED, x : x + STORED] for x, y in examples.chips["corner"]])
+    weights, inner = training.fit(examples, pixels, None, 200, 0, False), BORDER - network.HALO
+    logits, logs = network.outputs(weights, image[None, inner:-inner, inner:-inner])[:, 0]
+    assert (logits[*cells.T[::-1]] > 0).all() and (logits > 0).mean() < 0.03
+    np.testing.assert_allclose(np.exp(logs[*cells.T[::-1]]) * network.USUAL_SIZE, 2 * halves[:, 0], rtol=0.2)
 
 
 def test_larger_objects_are_scored_at_a_coarser_scale():

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from msr_batch.detections import boxes
 from msr_batch.grid import Rect, SliceGrid
 from msr_batch.selection.crops import Cropping, Look, cover, covered_cells
+from msr_batch.selection.framing import frame, with_room
 from msr_batch.selection.packing import pack
 from msr_batch.selection.ranking import Ranking, histogram
 
@@ -46,6 +47,27 @@ def test_every_selected_cell_is_packed_once_in_phase_and_with_no_overlap(seed, s
         assert not ((canvas["at"] - canvas["rect"][:, :2]) % (16 if margin % 32 else 32)).any()
         packed += canvas["rect"].tolist()
     assert sorted(packed) == sorted(crops["rect"].tolist())
+
+
+@given(st.integers(0, 999), st.integers(20, 300))
+def test_a_likely_object_is_framed_once_whole_and_closely(seed, size):
+    centre, cells = np.random.default_rng(seed).uniform(300, 900, 2), Rect(0, 0, 40, 40)
+    y, x = (np.mgrid[cells.yx] + 0.5) * 32
+    scores = 6 - (np.square(x - centre[0]) + np.square(y - centre[1])) / 200
+    sizes, extent = np.full(scores.shape, size), np.array([1280, 1280])
+    [crop] = frame(scores > -5, scores, sizes, cells, 32, Cropping(32, 16), GRID, 0, extent)
+    room = boxes.room(np.tile(centre, 2) + size / 2 * boxes.OUTWARD, crop["rect"])
+    assert room.min() > 0 and room.max() < max(size / 4 + 12, 60)
+    assert boxes.holds(crop["core"], centre) and not (crop["rect"] % 16).any()
+
+
+def test_only_a_cell_whose_object_would_overflow_its_crop_brings_its_neighbours():
+    selected, sizes = np.zeros((9, 9), bool), np.full((9, 9), 80)
+    selected[2, 2] = selected[6, 6] = True
+    sizes[2, 2] = 40
+    expected = selected.copy()
+    expected[5:8, 5:8] = True
+    assert (with_room(selected, sizes, 16, 16) == expected).all()
 
 
 def test_canvases_are_well_filled():

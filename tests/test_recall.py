@@ -113,7 +113,12 @@ def test_each_class_has_its_own_recall(run, tmp_path):
 
 @pytest.mark.parametrize(
     ("side", "count", "spacing", "reason"),
-    [(SIDE, 3, 96, "too few objects"), (1500, 40, 96, "too small"), (3400, 6000, 40, "nearly everywhere")],
+    [
+        (SIDE, 3, 96, "too few objects"),
+        (1500, 40, 96, "too small"),
+        (3400, 400, 96, "too small"),
+        (3400, 6000, 40, "nearly everywhere"),
+    ],
 )
 def test_where_selection_cannot_pay_each_slice_is_run_just_once(run, tmp_path, side, count, spacing, reason):
     scene, boxes = planted_scene(tmp_path / "scene.tif", side, count, spacing=spacing)

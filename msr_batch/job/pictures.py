@@ -66,8 +66,8 @@ def _galleries(outcome: Outcome) -> Iterator[tuple[str, np.ndarray]]:
 def sketch(workspace: Workspace, stored: Stored, places: dict[int, tuple[Rect, float]]) -> Record:
     """For each tile of full resolution, its part of the atlas: pixels, and the best score under each."""
     record, rows, lattice = {}, list[tuple[int, ...]](), stored[3]
-    for tile, cells, scores in stored_scores(workspace, *stored):
-        octave = workspace.job.octaves[tile.octave]
+    for number, cells, scores, _ in stored_scores(workspace, *stored):
+        octave = workspace.job.octaves[number]
         if octave.scale != 1 or octave.scene not in places:
             continue
         part, scale = places[octave.scene]
@@ -86,7 +86,7 @@ def sketch(workspace: Workspace, stored: Stored, places: dict[int, tuple[Rect, f
         record[f"scores {len(rows)}"] = (
             best.take(y, 0, mode="clip").take(x, 1, mode="clip").clip(-6e4).astype(np.float16)
         )
-        record[f"pixels {len(rows)}"] = workspace.octave(tile.octave).read(scale, rect).pixels
+        record[f"pixels {len(rows)}"] = workspace.octave(number).read(scale, rect).pixels
         rows.append((octave.scene, *rect))
     return record | {"places": np.array(rows, int).reshape(-1, 5)}
 

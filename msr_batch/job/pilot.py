@@ -1,21 +1,26 @@
 """The pilot: whole slices that show what the objects look like, and how tightly they can be cropped."""
 
-from math import ceil
+from math import ceil, exp
 
 import numpy as np
 
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import is_cut
 from msr_batch.job.ground import JobGround
-from msr_batch.selection.control import TOO_FEW, Goal, ScanEverything
+from msr_batch.selection.control import TOO_FEW, TOO_SMALL, Goal, ScanEverything
 from msr_batch.selection.crops import HALF_PHASE, Cropping, Look, crops_around
 from msr_batch.selection.findings import Findings, compare
+from msr_batch.selection.tuned.scorer import beta_for
 
 _FIRST_WAVE = 64
 _ENOUGH_OBJECTS, _ENOUGH_PLACES = 40, 12
 _FEWEST_OBJECTS = 30
 _LARGEST = 0.2  # of the slices
-_CROWDED = 0.5  # of the pilot's pixels, in crops of its objects alone
+# What selection costs, in slices of a usual detector.
+_COARSE_FIT, _FINE_FIT = 90, 150
+_CLUTTER = 0.1  # for each slice: scoring it, and crops that hold nothing
+_SEARCH_FACTOR = 4  # over that of tight crops of the objects alone, until crops start to overlap
+_LEAST_GAIN = 0.25
 _TRIAL_OBJECTS, _TRIAL_CANVASES = 200, 1
 _TRIAL_CHANGES = 0.04
 
@@ -25,6 +30,7 @@ def run_pilot(ground: JobGround, goal: Goal | None, rng: np.random.Generator) ->
     slices = ground.slices
     largest = ceil(_LARGEST * len(slices))
     ranks = np.argsort(np.argsort(-slices.peaks, kind="stable"))
+    sample = list[int]()
     while True:
         counts, size = ground.counts(), len(slices) - ground.population
         if counts.sum() >= _ENOUGH_OBJECTS and np.count_nonzero(counts) >= _ENOUGH_PLACES:
@@ -38,13 +44,23 @@ def run_pilot(ground: JobGround, goal: Goal | None, rng: np.random.Generator) ->
         odds = 1 / (ranks[rest] + len(slices) / 10)
         guided = rng.choice(rest, wave - len(uniform), replace=False, p=odds / odds.sum())
         ground.run_whole("pilot", np.concatenate([uniform, guided]))
+        sample += uniform.tolist()
     if goal:
-        goal.audit_size(ground.population, 1.5 * counts.sum() * len(slices) / size)
-    if goal and not ground.search.rules.sliding:
-        everything = np.ones(counts.sum(), bool)
-        tight = _crops_of(ground.findings, everything, HALF_PHASE, first_cropping(ground.findings))
-        if ground.search.cost(tight) > _CROWDED * size:
-            raise ScanEverything("there are objects nearly everywhere")
+        audit = goal.audit_size(ground.population, 1.5 * counts.sum() * len(slices) / size)
+        if not ground.search.rules.sliding:
+            _must_promise(ground, audit, counts[sample].mean())
+
+
+def _must_promise(ground: JobGround, audit: int, density: float) -> None:
+    """Give up while all that was run serves an exhaustive search too. `density` is in objects a slice."""
+    pilot, slices = ground.findings, len(ground.slices)
+    tight = _crops_of(pilot, np.ones(len(pilot.detections), bool), HALF_PHASE, first_cropping(pilot))
+    crowding = ground.search.cost(tight) / len(pilot.detections) * density
+    searched = 1 - exp(-_SEARCH_FACTOR * crowding)
+    fit = _FINE_FIT if beta_for(object_sizes(pilot)) > 0.25 else _COARSE_FIT
+    if audit + fit + (searched + _CLUTTER) * ground.population > ground.population - _LEAST_GAIN * slices:
+        crowded = searched * ground.population > audit + fit
+        raise ScanEverything("there are objects nearly everywhere" if crowded else TOO_SMALL)
 
 
 def object_sizes(findings: Findings) -> np.ndarray:

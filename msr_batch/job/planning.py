@@ -10,17 +10,8 @@ from msr_batch.grid import Lattice, SliceGrid
 from msr_batch.job.records import Record
 from msr_batch.job.scoring import Batch, stored_scores
 from msr_batch.job.workspace import Workspace
-from msr_batch.selection.crops import (
-    CROP,
-    Cropping,
-    Look,
-    cover,
-    covered_cells,
-    exact_rects,
-    frame,
-    window_crops,
-    with_room,
-)
+from msr_batch.selection.crops import CROP, Cropping, Look, cover, covered_cells, exact_rects, window_crops
+from msr_batch.selection.framing import frame, with_room
 
 Stored = tuple[str, Batch, SliceGrid, Lattice]  # a record of scores, and what is needed to read it
 
@@ -41,36 +32,32 @@ def plan(workspace: Workspace, parts: list[tuple[Stored, np.ndarray]], wanted: W
 
 
 def _plan(workspace: Workspace, stored: Stored, earlier: np.ndarray, wanted: Wanted) -> Iterator[np.ndarray]:
-    (*_, grid, lattice), sizes = stored, stored_scores(workspace, *stored, "_sizes")
-    for (octave, _), cells, scores in stored_scores(workspace, *stored):
+    *_, grid, lattice = stored
+    for octave, cells, scores, sizes in stored_scores(workspace, *stored):
         own, scores = earlier[earlier["octave"] == octave], scores.astype(float)
         inside = own["rect"] - (lattice.stride_xy[0] // 2 - 1) * boxes.OUTWARD  # so that a cell is seen whole
         searched, seen = (covered_cells(rects, cells, lattice.stride_xy) for rects in (own["core"], inside))
         selected = (scores >= np.where(seen, wanted.in_margins, wanted.threshold)) & ~searched
-        where = (
-            cells,
-            lattice.stride_xy[0],
-            wanted.cropping,
-            grid,
-            octave,
-            workspace.job.octaves[octave].extent_xy,
-        )
+        stride, extent_xy = lattice.stride_xy[0], workspace.job.octaves[octave].extent_xy
+        where = cells, stride, wanted.cropping, grid, octave, extent_xy
         if lattice.window_xy:
             yield window_crops(octave, exact_rects(selected) + cells[:2] * 2, lattice, Look.GLANCE)
-        elif wanted.sure:
-            yield frame(selected, scores, next(sizes)[2], *where)
-        else:
-            if len(guessed := next(sizes)[2]):
-                selected = with_room(selected, guessed, lattice.stride_xy[0], wanted.cropping.margin)
+        elif sizes is None:
             yield cover(selected, *where)
+        elif wanted.sure:
+            yield frame(selected, scores, sizes, *where)
+        else:
+            yield cover(
+                with_room(selected, sizes, stride, wanted.cropping.margin) & ~np.isnan(scores), *where
+            )
 
 
 def look_up(workspace: Workspace, stored: Stored, octave: np.ndarray, points: np.ndarray) -> Record:
     """The score of the cell under each point; NaN where these tiles do not hold it."""
     # A window's centre can lie on its cell's very edge, and has been scaled there and back.
     places, found = ((points + 1e-3) // stored[3].stride_xy).astype(int), np.full(len(points), np.nan)
-    for tile, cells, scores in stored_scores(workspace, *stored):
-        held = (octave == tile.octave) & boxes.holds(np.array(cells), places)
+    for tile_octave, cells, scores, _ in stored_scores(workspace, *stored):
+        held = (octave == tile_octave) & boxes.holds(np.array(cells), places)
         found[held] = scores[places[held, 1] - cells.y0, places[held, 0] - cells.x0]
     return {"scores": found}
 
@@ -78,7 +65,7 @@ def look_up(workspace: Workspace, stored: Stored, octave: np.ndarray, points: np
 def count_windows(workspace: Workspace, stored: Stored, thresholds: np.ndarray) -> Record:
     """For each tile, its octave and the windows that reach each threshold."""
     rows = [
-        (tile.octave, *(np.count_nonzero(scores.astype(float) >= threshold) for threshold in thresholds))
-        for tile, _, scores in stored_scores(workspace, *stored)
+        (octave, *(np.count_nonzero(scores.astype(float) >= threshold) for threshold in thresholds))
+        for octave, _, scores, _ in stored_scores(workspace, *stored)
     ]
     return {"counts": np.array(rows, int).reshape(-1, 1 + len(thresholds))}

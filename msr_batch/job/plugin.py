@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import cv2
+
+# Dask would import this beside a running task's own imports, which Python 3.11 may not survive.
+import distributed.protocol.numpy  # noqa: F401
 from botocore.exceptions import BotoCoreError
 from distributed import Worker, WorkerPlugin, get_worker
 from rasterio.env import set_gdal_config

@@ -92,14 +92,23 @@ def owned_cells(tile: Rect, octave: Octave, grid: SliceGrid, lattice: Lattice) -
     return lattice.covering(Rect(*boxes.hull(first, last).tolist()))
 
 
+class TileScores(NamedTuple):
+    octave: int
+    cells: Rect
+    scores: np.ndarray
+    sizes: np.ndarray | None
+
+
 def stored_scores(
-    workspace: Workspace, record: str, tiles: Batch, grid: SliceGrid, lattice: Lattice, name: str = "_scores"
-) -> Iterator[tuple[Tile, Rect, np.ndarray]]:
-    """Each tile of a record that owns cells, with those cells and their scores, or `_sizes` if it has any."""
-    scores, start = workspace.records.load(record)[name], 0
-    for tile in tiles:
-        if (cells := owned_cells(tile.rect, workspace.job.octaves[tile.octave], grid, lattice)).area:
-            yield tile, cells, scores[start : (start := start + cells.area)].reshape(-1, cells.width)
+    workspace: Workspace, record: str, tiles: Batch, grid: SliceGrid, lattice: Lattice
+) -> Iterator[TileScores]:
+    """Of each tile of a record that owns cells."""
+    arrays, start = workspace.records.load(record), 0
+    for octave, rect in tiles:
+        if (cells := owned_cells(rect, workspace.job.octaves[octave], grid, lattice)).area:
+            part = slice(start, start := start + cells.area)
+            scores, sizes = (arrays[name][part].reshape(-1, cells.width) for name in ("_scores", "_sizes"))
+            yield TileScores(octave, cells, scores, sizes if len(sizes) else None)
 
 
 def score(

@@ -14,7 +14,14 @@ from msr_batch.job.scoring import Scored
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
 from msr_batch.job.tuning import tune
-from msr_batch.selection.control import ScanEverything, Verdict, audit_share, first_audit, reach_recall
+from msr_batch.selection.control import (
+    TOO_SMALL,
+    ScanEverything,
+    Verdict,
+    audit_share,
+    first_audit,
+    reach_recall,
+)
 from msr_batch.selection.coverage import searched_rects
 from msr_batch.selection.crops import HALF_PHASE, Cropping
 from msr_batch.selection.findings import compare
@@ -137,7 +144,7 @@ class _Strategy:
 
     def _unless_small(self, slices: int) -> None:
         if self.goal and len(self.slices) < slices:
-            raise ScanEverything("the job is too small for selection to pay")
+            raise ScanEverything(TOO_SMALL)
 
     def _profile_holds(self, fitted: Fitted) -> bool:
         self.ground.scored = self.search.score(fitted.scorer(self.search.rules.sliding))

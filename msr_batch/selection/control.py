@@ -21,6 +21,7 @@ _GROWTH = np.array([1.3, 1.5, 1.75, 2.0])
 _SPARED = 0.4  # of the allowance, which a widening after an audit aims to leave
 _DEEP = 0.25  # of the windows; a miss that ranks below these is no ordinary tail of the scorer
 TOO_FEW = "there are too few objects for an audit to vouch for a selection"
+TOO_SMALL = "the job is too small for selection to pay"
 _NO_GAIN = "the windows that the recall needs would cost about as much"
 
 
