@@ -1,5 +1,7 @@
 """The command line. It imports little, so that help and mistakes are answered at once."""
 
+import atexit
+import gc
 import inspect
 import signal
 import sys
@@ -148,6 +150,7 @@ def demo(out: str) -> None:
 def main() -> None:
     # Stop the workers on `kill` as on Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    atexit.register(gc.freeze)  # or Python would spend a while collecting garbage on its way out
     try:
         sys.exit(commands.main(prog_name="msr-batch", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -20,7 +20,7 @@ from msr_batch.selection.tuned.scorer import Inputs, TunedScorer, beta_for
 
 _FIRST_STEPS = 300
 # A longer fit needs more objects to learn from, and more slices to repay it.
-_FEWEST_STEPS, _STEPS_PER_OBJECT, _STEPS_PER_SLICE, _MOST_STEPS = 500, 0.05, 0.65, 3000
+_FEWEST_STEPS, _STEPS_PER_OBJECT, _STEPS_PER_SLICE, _MOST_STEPS = 500, 0.05, 0.55, 3000
 # The first fit scores this many pixels at its beta, and its best windows fill these many canvases.
 _MINED_PIXELS, _MINED_CANVASES, _MINED_SHARE = 128e6, 110, 0.07
 _STEPS_PER_CANVAS = 24  # in the time that a usual detector takes for one

@@ -18,7 +18,8 @@ _TOLERATED = 0.045
 _CAUTION = 0.25  # standard deviations by which the forecast must meet the target
 _WIDE = 0.4  # of the windows; a search that needs more takes them all
 _GROWTH = np.array([1.3, 1.5, 1.75, 2.0])
-_SPARED = 0.4  # of the allowance, which a widening after an audit aims to leave
+_PATIENCE = 4  # an audit that has grown this much is believed, however unclear
+_SPARED = 0.6  # of the allowance, which a widening after an audit aims to leave
 _DEEP = 0.25  # of the windows; a miss that ranks below these is no ordinary tail of the scorer
 TOO_FEW = "there are too few objects for an audit to vouch for a selection"
 TOO_SMALL = "the job is too small for selection to pay"
@@ -144,7 +145,7 @@ def reach_recall(ground: Ground, goal: Goal, earlier: Verdict | None = None) -> 
     ranked, size = first_audit(ground, goal)
     steps = list(earlier.steps) if earlier else [_first_step(ground, goal, ranked, size)]
     forecast = _follow_yield(ground, goal, steps)
-    share, notes, doubled, look = forecast.share, [], 0, 0
+    share, notes, grown, look = forecast.share, [], 1.0, 0
     if share > _WIDE:
         notes.append("objects kept turning up in windows that the scorer had ranked low")
     while True:
@@ -157,7 +158,7 @@ def reach_recall(ground: Ground, goal: Goal, earlier: Verdict | None = None) -> 
         found = searched + int(sample.misses.sum())
         most, worst = sample.most_missing(goal.tail(look)), float(audit.ranks[audit.skipped].max(initial=0))
         too_many = sample.still_missing > goal.allowance(found)
-        clearly = too_many and (doubled >= 2 or sample.fewest_missing(0.2) > goal.allowance(found))
+        clearly = too_many and (grown >= _PATIENCE or sample.fewest_missing(0.2) > goal.allowance(found))
         if most <= goal.tolerated * (found + most) and not (too_many if worst > _DEEP else clearly):
             return Verdict(share, audit, sample, forecast.missing(share), tuple(notes), tuple(steps))
         # What ranks below a sample's worst is bounded as if it held no miss, so this needs no fresh audit.
@@ -173,9 +174,12 @@ def reach_recall(ground: Ground, goal: Goal, earlier: Verdict | None = None) -> 
             _must_pay(ground, wider, notes[-1])
             steps += [_step(ground, share, share := wider)] if wider > share else []
             ground.spend_audit(size)
-            size = doubled = 0
+            size, grown = 0, 1
         else:
-            size, doubled = 2 * size, doubled + 1
+            # To what the bound needs if no more misses come. But under a confidence, each look has a price.
+            short = most * (1 - goal.tolerated) / (goal.tolerated * found) if found else 2
+            growth = 2 if goal.confidence or short <= 1 else float(np.clip(1.05 * short, 1.25, 2))
+            size, grown = ceil(growth * size), growth * grown
             if size > LARGEST_AUDIT * ground.population:
                 raise ScanEverything("the audit could not rule out more misses than the recall allows")
 

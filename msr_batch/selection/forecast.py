@@ -8,8 +8,8 @@ import numpy as np
 # The objects ranked below a share s are taken to go as s ** -slope - 1.
 # A slope of -1 is a scorer that knows nothing, and a steep one has found all there is.
 _SLOPES = np.arange(-0.95, 5, 0.1)
-_PRIOR = np.exp(-0.5 * np.square((_SLOPES - 1.25) / 0.4))
-_REACH = 6  # steps that began at less than a sixth of the present share say little about the tail
+_PRIOR = np.exp(-0.5 * np.square((_SLOPES - 1.15) / 0.4))
+_REACH = 3  # steps that began at less than a third of the present share say little about the tail
 
 
 @dataclass(frozen=True)
