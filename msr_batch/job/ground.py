@@ -67,11 +67,8 @@ class JobGround:
 
     def plan(self, share: float, sure: float = 0) -> np.ndarray:
         """Crops for the best `share` of all windows. The best `sure` of them are cropped as objects."""
-        crops, threshold, sliding = (
-            self.search.crops[:0],
-            self.scored.ranking.threshold,
-            self.search.rules.sliding,
-        )
+        crops, threshold = self.search.crops[:0], self.scored.ranking.threshold
+        sliding = self.search.rules.sliding
         sure *= self.scored.scorer.name == "tuned" and not sliding
         for part, is_sure in ((sure, True), (share, False)):
             if part:

@@ -151,11 +151,8 @@ def _owned_scores(
 ) -> np.ndarray:
     """Scores and sizes. NaN where a cell has no window, or lies outside the area of interest."""
     lattice, octave = scorer.lattice, workspace.job.octaves[tile.octave]
-    scene, both = (
-        workspace.job.scenes[octave.scene],
-        np.full((2, owned.height, owned.width), np.nan, np.float16),
-    )
-    windows, sizes = both
+    scene = workspace.job.scenes[octave.scene]
+    windows, sizes = both = np.full((2, owned.height, owned.width), np.nan, np.float16)
     wanted = lattice.covering(scene.wanted(lattice.pixels(owned), octave.scale)) if owned.area else owned
     wanted = cells = wanted.clip(Rect(*lattice.fitting(octave.extent_xy).tolist()))
     if store:

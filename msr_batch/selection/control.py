@@ -159,7 +159,9 @@ def reach_recall(ground: Ground, goal: Goal, earlier: Verdict | None = None) -> 
         most, worst = sample.most_missing(goal.tail(look)), float(audit.ranks[audit.skipped].max(initial=0))
         too_many = sample.still_missing > goal.allowance(found)
         clearly = too_many and (grown >= _PATIENCE or sample.fewest_missing(0.2) > goal.allowance(found))
-        if most <= goal.tolerated * (found + most) and not (too_many if worst > _DEEP else clearly):
+        # A deep miss may be the first of many, so a first look must leave more room for them.
+        suspect = worst > _DEEP and sample.still_missing > goal.allowance(found) * min(grown / 2, 1)
+        if most <= goal.tolerated * (found + most) and not (suspect or clearly):
             return Verdict(share, audit, sample, forecast.missing(share), tuple(notes), tuple(steps))
         # What ranks below a sample's worst is bounded as if it held no miss, so this needs no fresh audit.
         if share < worst < _DEEP and ground.cost(worst) < 2 * size:
@@ -178,7 +180,7 @@ def reach_recall(ground: Ground, goal: Goal, earlier: Verdict | None = None) -> 
         else:
             # To what the bound needs if no more misses come. But under a confidence, each look has a price.
             short = most * (1 - goal.tolerated) / (goal.tolerated * found) if found else 2
-            growth = 2 if goal.confidence or short <= 1 else float(np.clip(1.05 * short, 1.25, 2))
+            growth = 2 if goal.confidence or suspect else float(np.clip(1.05 * short, 1.25, 2))
             size, grown = ceil(growth * size), growth * grown
             if size > LARGEST_AUDIT * ground.population:
                 raise ScanEverything("the audit could not rule out more misses than the recall allows")

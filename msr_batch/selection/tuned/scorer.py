@@ -71,7 +71,7 @@ class TunedScorer:
         lattice, scale, small_objects = self.lattice, self.inputs.beta / network.CELL, self.inputs.beta > 0.25
         wide = lattice.pixels(cells).scale(scale).grow(2 * _COMPANY * small_objects + bool(self.sliding))
         (channels, cover), inside = self.inputs.read(image, wide.scale(network.CELL).grow(network.HALO))
-        # The mean of four turns ranks the last objects better, which repays its cost at coarse scales.
+        # The mean of four turns ranks the last objects so much better that it repays its cost.
         turns = range(1 if self.draft or self.sliding else 4)
         logits, logs = np.mean(
             [network.outputs(network.turned(self.weights, turn), channels[None])[:, 0] for turn in turns], 0
@@ -84,8 +84,5 @@ class TunedScorer:
         centres = [axis * scale for axis in lattice.centres(cells)]
         scores, logs = (window_means(each, None, wide, centres, size_xy) for each in (logits, logs))
         sizes = np.exp(logs.clip(-3, 3)) * network.USUAL_SIZE / self.inputs.beta
-        return Scores(
-            blank_nodata(scores, cover, inside, lattice, cells, self.inputs.beta),
-            None,
-            sizes.astype(np.float16),
-        )
+        scores = blank_nodata(scores, cover, inside, lattice, cells, self.inputs.beta)
+        return Scores(scores, sizes=sizes.astype(np.float16))
