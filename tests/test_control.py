@@ -30,7 +30,8 @@ def test_confidence_holds_even_where_the_forecast_is_blind(hidden):
 
 @pytest.mark.parametrize("objects", [2000, 4000, 20_000])
 def test_a_twentieth_hidden_in_100_places_is_noticed(objects):
-    runs = [replay(synthetic(seed, 3000, objects, 4, hidden=0.05), Goal(0.99), seed) for seed in range(RUNS)]
+    """With no slack, so over more runs: the smallest audit meets none of the places in 2.5% of them."""
+    runs = [replay(synthetic(seed, 3000, objects, 4, hidden=0.05), Goal(0.99), seed) for seed in range(2000)]
     assert np.mean([widened and truth > 0.98 for truth, _, _, widened in runs]) >= 0.95
 
 
