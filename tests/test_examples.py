@@ -15,7 +15,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 from nbclient import NotebookClient
-from processes import kill
+from processes import kill, wait_for
 from s3 import free_port
 from support.models import write_yolo
 from support.scenes import DETECTORS, ground, plant, write
@@ -68,7 +68,17 @@ def desk(client, tmp_path, monkeypatch):
         )
         return CliRunner().invoke(commands, [name, *words, *on_cluster], catch_exceptions=False)
 
-    return call
+    yield call
+    # A cancelled job goes on writing until it notices, and the next test empties the buckets.
+    wait_for(
+        lambda: (
+            not client.run_on_scheduler(
+                lambda dask_scheduler: any(
+                    task.state == "processing" for task in dask_scheduler.tasks.values()
+                )
+            )
+        )
+    )
 
 
 @pytest.mark.parametrize(
