@@ -170,6 +170,10 @@ class Octaves(tuple[Octave, ...]):
     def extents(self) -> np.ndarray:
         return np.array([octave.extent_xy for octave in self], int).reshape(-1, 2)
 
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        return np.pad(self.extents, ((0, 0), (2, 0)))
+
     def first_of(self, scenes: np.ndarray) -> np.ndarray:
         """The number of each scene's octave at scale 1."""
         return np.searchsorted(self.scenes, scenes)

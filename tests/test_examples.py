@@ -70,15 +70,7 @@ def desk(client, tmp_path, monkeypatch):
 
     yield call
     # A cancelled job goes on writing until it notices, and the next test empties the buckets.
-    wait_for(
-        lambda: (
-            not client.run_on_scheduler(
-                lambda dask_scheduler: any(
-                    task.state == "processing" for task in dask_scheduler.tasks.values()
-                )
-            )
-        )
-    )
+    wait_for(lambda: not any(client.processing().values()))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from msr_batch.job.ground import JobGround
 from msr_batch.selection.control import TOO_FEW, TOO_SMALL, Goal, ScanEverything
 from msr_batch.selection.crops import HALF_PHASE, Cropping, Look, crops_around
 from msr_batch.selection.findings import Findings, compare
-from msr_batch.selection.tuned.scorer import beta_for
+from msr_batch.selection.tuned.scorer import beta_for, for_small_objects
 
 _FIRST_WAVE = 64
 _ENOUGH_OBJECTS, _ENOUGH_PLACES = 40, 12
@@ -57,7 +57,7 @@ def _must_promise(ground: JobGround, audit: int, density: float) -> None:
     tight = _crops_of(pilot, np.ones(len(pilot.detections), bool), HALF_PHASE, first_cropping(pilot))
     crowding = ground.search.cost(tight) / len(pilot.detections) * density
     searched = 1 - exp(-_SEARCH_FACTOR * crowding)
-    fit = _FINE_FIT if beta_for(object_sizes(pilot)) > 0.25 else _COARSE_FIT
+    fit = _FINE_FIT if for_small_objects(beta_for(object_sizes(pilot))) else _COARSE_FIT
     if audit + fit + (searched + _CLUTTER) * ground.population > ground.population - _LEAST_GAIN * slices:
         crowded = searched * ground.population > audit + fit
         raise ScanEverything("there are objects nearly everywhere" if crowded else TOO_SMALL)

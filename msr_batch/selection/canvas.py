@@ -38,7 +38,7 @@ def map_back(
     envelopes, shifts = shapes.envelopes(rows), placed["rect"][:, :2] - placed["at"]
     index, row = boxes.touching_pairs(placed["rect"] - np.tile(shifts, 2), envelopes)
     crops, rows, shift = placed[index], rows[row], shifts[index]
-    bounds = np.pad(octaves.extents[crops["octave"]], ((0, 0), (2, 0)))
+    bounds = octaves.bounds[crops["octave"]]
     visible = boxes.intersection(crops["rect"], bounds)
     whole = envelopes[row] + np.tile(shift, 2)
     box = boxes.intersection(whole, visible)

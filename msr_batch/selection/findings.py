@@ -88,7 +88,7 @@ class Findings:
         return i[held], j[held]
 
     def _seen(self, crops: np.ndarray) -> np.ndarray:
-        bounds = np.pad(self.octaves.extents[crops["octave"]], ((0, 0), (2, 0)))
+        bounds = self.octaves.bounds[crops["octave"]]
         return np.where(boxes.room(crops["rect"], bounds) <= 0, np.inf * boxes.OUTWARD, crops["rect"])
 
 

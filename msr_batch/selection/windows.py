@@ -13,9 +13,7 @@ from msr_batch.selection.mapper import OctaveImage
 class Scores(NamedTuple):
     windows: np.ndarray  # float16, one for each cell; NaN where a cell holds only nodata
     saliency: np.ndarray | None = None  # the raw map under the cells, at the scorer's `map_scale`
-    sizes: np.ndarray | None = (
-        None  # float16: of an object that is centred in the cell, if the scorer can tell
-    )
+    sizes: np.ndarray | None = None  # float16: of an object centred in the cell, if the scorer can tell
 
 
 class Scorer(Protocol):

@@ -23,6 +23,10 @@ def beta_for(sizes: np.ndarray) -> float:
     return BETAS[np.searchsorted(_LARGEST_OBJECTS, np.median(sizes))]
 
 
+def for_small_objects(beta: float) -> bool:
+    return beta > 0.25
+
+
 @dataclass(frozen=True)
 class Inputs:
     """Colour at `beta`, and MSR from a coarser scale, where it costs little."""
@@ -68,7 +72,8 @@ class TunedScorer:
         return self.sliding or Lattice((stride, stride))
 
     def score(self, image: OctaveImage, cells: Rect) -> Scores:
-        lattice, scale, small_objects = self.lattice, self.inputs.beta / network.CELL, self.inputs.beta > 0.25
+        lattice, scale = self.lattice, self.inputs.beta / network.CELL
+        small_objects = for_small_objects(self.inputs.beta)
         wide = lattice.pixels(cells).scale(scale).grow(2 * _COMPANY * small_objects + bool(self.sliding))
         (channels, cover), inside = self.inputs.read(image, wide.scale(network.CELL).grow(network.HALO))
         # The mean of four turns ranks the last objects so much better that it repays its cost.
@@ -82,7 +87,10 @@ class TunedScorer:
         # A mean over one of the network's cells interpolates between them.
         size_xy = np.ones(2) if self.sliding else np.multiply(lattice.stride_xy, scale)
         centres = [axis * scale for axis in lattice.centres(cells)]
-        scores, logs = (window_means(each, None, wide, centres, size_xy) for each in (logits, logs))
-        sizes = np.exp(logs.clip(-3, 3)) * network.USUAL_SIZE / self.inputs.beta
+        scores = window_means(logits, None, wide, centres, size_xy)
         scores = blank_nodata(scores, cover, inside, lattice, cells, self.inputs.beta)
+        if self.sliding:  # its windows have a size of their own
+            return Scores(scores)
+        logs = window_means(logs, None, wide, centres, size_xy)
+        sizes = np.exp(logs.clip(-3, 3)) * network.USUAL_SIZE / self.inputs.beta
         return Scores(scores, sizes=sizes.astype(np.float16))

@@ -14,7 +14,6 @@ _RATE = 0.03
 _MOMENTUM = 0.9
 _DECAY = 0.1
 _ZOOM = 0.15
-_SIZING = 1.0  # the weight of an error in size
 _CUT = 40  # the pixels that a window may need once it is zoomed
 _MINING = 0.65  # an example is drawn in proportion to this power of its error
 
@@ -34,7 +33,7 @@ def fit(
             windows = _windows(pixels, chips, places, zooms, upright, rng)
             (logits, logs), backward = network.forward(optimiser.layers, windows)
             misjudged = (logs - np.log(sizes / zooms / network.USUAL_SIZE)).clip(-0.3, 0.3)
-            slopes = np.array([sigmoid(logits) - targets, _SIZING * targets * misjudged], np.float32)
+            slopes = np.array([sigmoid(logits) - targets, targets * misjudged], np.float32)
             optimiser.step(backward(slopes / len(chips)), _RATE * min((step + 1) / 20, 1 - step / steps))
     return network.to_bytes(optimiser.layers)
 
