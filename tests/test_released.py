@@ -52,3 +52,9 @@ def test_a_profile_brings_its_scorer(run):
     assert share_found(result, boxes) >= 0.99
     assert result.report["scorer"] == "tuned" and "fitting" not in result.report["stage_seconds"]
     assert result.report["detector_share"] < 0.4
+
+
+def test_a_chunk_that_an_ingested_store_has_lost_is_told_from_a_black_one(run):
+    Path("ingested.zarr/0/data/0.0.0").unlink()
+    with pytest.raises(msr_batch.MsrBatchError, match=r"0/data/0\.0\.0 is missing"):
+        run("ingested.zarr")

@@ -54,9 +54,11 @@ def test_raising_the_recall_runs_only_what_is_added(run, tmp_path):
 def test_a_new_detector_reuses_the_pyramid_and_the_saliency_and_deletes_nothing(run, tmp_path):
     scene, _ = planted_scene(tmp_path / "scene.tif", 1024, 9)
     run(scene, out=tmp_path / "out")
-    before = {kind: records(tmp_path / "out", kind) for kind in ("reduce", "score", "detect")}
+    before = {kind: records(tmp_path / "out", kind) for kind in ("score", "detect")}
+    chunks = {path: path.stat().st_mtime_ns for path in (tmp_path / "out").glob("scenes.zarr/*/2/data/*")}
     assert run(scene, out=tmp_path / "out", detector=lambda rgb: []).report["detections"] == 0
-    assert [records(tmp_path / "out", kind) == old for kind, old in before.items()] == [True, True, False]
+    assert [records(tmp_path / "out", kind) == old for kind, old in before.items()] == [True, False]
+    assert chunks and all(path.stat().st_mtime_ns == written for path, written in chunks.items())
     assert before["detect"].items() < records(tmp_path / "out", "detect").items()
 
 

@@ -30,8 +30,6 @@ def ingest_job(values: dict[str, Any], client: Client | None) -> str:
     origin = digest(scene.fingerprint, settings.tile_size)
     if files.exists(out) and files.ls(out):
         attributes = copy.open("r").attrs if files.exists(f"{out}/.zgroup") else {}
-        if attributes.get("origin") == origin and pyramid.is_finished(copy.open("r")):
-            return settings.out
         if attributes.get("origin") != origin:
             raise OutputError(
                 f"{settings.out} holds something other than this scene's pyramid; choose another --out"

@@ -1,7 +1,6 @@
 """The pyramid stage: ingest what is not tiled, then store the reduced levels."""
 
 import re
-import uuid
 from collections.abc import Container, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from math import ceil, log2
@@ -36,26 +35,24 @@ def levels_from(first: int, header: Header) -> tuple[int, ...]:
     return tuple(range(first, min(max(first, last), _COARSEST) + 1))
 
 
-def build_pyramids(runner: "Runner", job: Job, skipped: Container[int] = ()) -> dict[int, str]:
-    """Gives each pyramid's identity. Records name it, so that they do not outlive a deleted store."""
+def build_pyramids(runner: "Runner", job: Job, skipped: Container[int] = ()) -> None:
+    """These tasks leave no records: each writes what the store lacks, so a damaged one is mended."""
     copies = {scene: copy for scene, copy in enumerate(job.copies) if copy and scene not in skipped}
-    made = runner.run("pyramid", [Task(prepare, (scene,), None) for scene in copies])
-    identities = {scene: str(record["identity"]) for scene, record in zip(copies, made, strict=True)}
+    runner.run("pyramid", [Task(prepare, (scene,), None) for scene in copies])
     ingesting, reducing = [], []
     for scene, copy in copies.items():
-        header, depends_on = job.scenes[scene].header, digest(identities[scene], scene)
+        header = job.scenes[scene].header
         reach = _reach(job.scenes[scene])
         if 0 in copy.levels:
             parts = (part for part in _parts(header, job.tile_size) if part.clip(reach).area)
-            ingesting += [Task(ingest, (scene, part), depends_on, part.area) for part in parts]
+            ingesting += [Task(ingest, (scene, part), None, part.area) for part in parts]
         if max(copy.levels) > 0:
             tiles = (
                 tile for tile in header.bounds().split(job.tile_size, job.tile_size) if tile.clip(reach).area
             )
-            reducing += [Task(reduce, (scene, tile), depends_on, tile.area) for tile in tiles]
+            reducing += [Task(reduce, (scene, tile), None, tile.area) for tile in tiles]
     runner.run("ingest", ingesting)
     runner.run("pyramid", reducing)
-    return identities
 
 
 def _reach(scene: Scene) -> Rect:
@@ -84,15 +81,16 @@ def prepare(workspace: Workspace, scene: int) -> Record:
     copy = job.copies[scene]
     assert copy is not None
     group = copy.open()
-    if "identity" not in group.attrs:
+    if not all(f"{level}/data" in group for level in copy.levels) or "source" not in group.attrs:
         pyramid.create(group, job.scenes[scene].header, copy.levels, job.tile_size)
-        group.attrs.update({"source": job.scenes[scene].name, "identity": uuid.uuid4().hex})
-    return {"identity": np.array(group.attrs["identity"])}
+        group.attrs["source"] = job.scenes[scene].name
+    return {}
 
 
 def ingest(workspace: Workspace, scene: int, part: Rect) -> Record:
-    pyramid, reader = workspace.pyramid(scene), workspace.reader(scene, ())
-    bands = range(len(pyramid.header.colours))
+    if (pyramid := workspace.pyramid(scene)).holds(0, part):
+        return {}
+    reader, bands = workspace.reader(scene, ()), range(len(pyramid.header.colours))
 
     def write(strip: Rect, pixels: np.ndarray, cover: np.ndarray | None) -> None:
         for piece in strip.split(16 * _STRIP, _STRIP):  # in pieces, since writing makes copies
@@ -115,6 +113,8 @@ def ingest(workspace: Workspace, scene: int, part: Rect) -> Record:
 
 def reduce(workspace: Workspace, scene: int, tile: Rect) -> Record:
     pyramid = workspace.pyramid(scene)
+    if all(pyramid.holds(level, tile.scale(0.5**level)) for level in pyramid.header.levels if level):
+        return {}
     reader = workspace.reader(scene, (0,) if 0 in pyramid.header.levels else ())
     bands, finer = range(len(pyramid.header.colours)), dict[int, Patch]()
     for level in filter(None, pyramid.header.levels):

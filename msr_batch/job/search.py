@@ -63,7 +63,7 @@ class Search:
         self._last_plan = "", np.empty(0, CROP)
         self.canvases = Counter[str]()  # for each stage
         self.whole_work = self._packed_cost = 0.0
-        self._pyramids = build_pyramids(runner, job, skipped)
+        build_pyramids(runner, job, skipped)
 
     def _imagery_of(self, octaves: Iterable[int]) -> str:
         """So that a changed scene spoils only the records of the tasks that read it."""
@@ -118,7 +118,11 @@ class Search:
     def _map_stores(self, scorer: Scorer) -> dict[int, maps.MapStore]:
         job, numbers = self.job, dict[int, list[int]]()
         for number, octave in enumerate(job.octaves if maps.can_store(scorer, job.tile_size) else ()):
-            if octave.scene in self._pyramids and self.request.stores_maps(octave):
+            if (
+                job.copies[octave.scene]
+                and octave.scene not in self.skipped
+                and self.request.stores_maps(octave)
+            ):
                 numbers.setdefault(octave.scene, []).append(number)
         tasks = [
             Task(maps.prepare_maps, (scene, octaves, scorer), None) for scene, octaves in numbers.items()

@@ -74,7 +74,7 @@ class Workspace:
 
         copy = self.job.copies[scene]
         assert copy is not None
-        return Pyramid(copy.open())
+        return Pyramid(copy.open(), partial=self.job.scenes[scene].area is not None)
 
     def reader(self, scene: int, copied: tuple[int, ...]) -> Reader:
         """This thread's reader, which takes the `copied` levels from the pyramid."""
