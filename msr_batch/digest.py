@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,3 +22,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     return [type(value).__name__, *(getattr(value, field.name) for field in dataclasses.fields(value))]
+
+
+# Of msr-batch itself, as it was when this process imported it. A version number may cover several states.
+OWN_CODE = digest(sorted(digest(path.read_text("utf-8")) for path in Path(__file__).parent.rglob("*.py")))

@@ -44,6 +44,10 @@ class TakenOver(OutputError):
     """Another job has claimed the output of one that seemed dead."""
 
 
+class Outdated(MsrBatchError):
+    """A task that an earlier run recorded gives another result now."""
+
+
 class ClusterError(MsrBatchError):
     """The cluster cannot run the job, or has gone."""
 

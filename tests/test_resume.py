@@ -1,8 +1,12 @@
 """What a second run on one output reuses, and the clusters and storage that a run can be given."""
 
 import os
+import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import cv2
 import dask
 import numpy as np
 import pytest
@@ -163,3 +167,33 @@ def test_workers_that_imported_a_module_see_its_edits(run, tmp_path, monkeypatch
             f"def find(rgb):\n    return [[100, 100, 120, 120, 1, {label}]]\n"
         )
         assert set(run(scene, detector="edited:find").detections["label"].to_pylist()) == {str(label)}
+
+
+@pytest.mark.parametrize("before", [0.6, 0], ids=["other scores", "nothing found"])
+def test_a_change_that_no_digest_sees_is_noticed_by_redoing_tasks(run, tmp_path, before):
+    scene, boxes = planted_scene(tmp_path / "scene.tif", 1024, 9)
+    weights = tmp_path / "weights.txt"
+
+    def find(rgb):
+        stats = cv2.connectedComponentsWithStats((rgb[..., 0] > 200).astype(np.uint8))[2][1:]
+        return [(x, y, x + w, y + h, float(weights.read_text()), 0) for x, y, w, h, _ in stats]
+
+    settings = {"detector": find, "min_score": 0.5, "out": tmp_path / "out"}
+    weights.write_text(str(before))
+    assert "reused" not in str(run(scene, **settings))
+    assert "100% of the detector's work was reused" in str(run(scene, **settings))
+    weights.write_text("0.61")
+    changed = run(scene, **settings)
+    assert same_boxes(changed, boxes) and set(changed.detections["score"].to_pylist()) == {0.61}
+    assert "none of them was reused" in str(changed)
+    assert "100% of the detector's work was reused" in str(run(scene, **settings))
+
+
+def test_other_code_of_the_same_version_reuses_no_record(tmp_path):
+    scene, _ = planted_scene(tmp_path / "scene.tif", 300, 2)
+    shutil.copytree(Path(msr_batch.__file__).parent, tmp_path / "msr_batch")
+    words = command("run", scene, "--detector", "cfar", "--out", "out")
+    for edit, reused in (("", False), ("", True), ("# edited\n", False)):
+        with (tmp_path / "msr_batch/grid.py").open("a") as file:
+            file.write(edit)
+        assert (b"was reused" in subprocess.check_output(words, cwd=tmp_path)) == reused

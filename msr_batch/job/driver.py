@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from msr_batch.errors import SourceError
+from msr_batch.errors import Outdated, SourceError
 from msr_batch.job.cluster import connect
 from msr_batch.job.outputs import publish
 from msr_batch.job.pictures import take_pictures
@@ -26,7 +26,7 @@ _GPU_WORKERS = 4  # enough to read while one runs the model; each holds its own 
 def run_job(request: Request, client: "Client | None", submission: str | None = None) -> Result:
     with Lease(request.job.out, submission) as lease:
         with started(request, client, lease) as runner:
-            skipped: dict[int, str] = {}
+            skipped, notes = dict[int, str](), list[str]()
             while True:
                 try:
                     search = Search(request, runner, skipped)
@@ -38,7 +38,11 @@ def run_job(request: Request, client: "Client | None", submission: str | None = 
                             outcome.detections, request.job.scenes, request.rules.merging
                         )
                     pictures = take_pictures(search, outcome)
+                    outcome.notes += notes
                     break
+                except Outdated as change:
+                    search.forget_answers()
+                    notes = [f"{change} in this folder, so none of them was reused"]
                 except SourceError as error:
                     skipped = _with_unreadable(request, runner, skipped, error)
         lease.confirm()

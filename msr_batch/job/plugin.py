@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import msr_batch
 from msr_batch import storage
-from msr_batch.digest import digest
+from msr_batch.digest import OWN_CODE, digest
 from msr_batch.errors import ClusterError, MsrBatchError, OutputError, TakenOver, explained
 from msr_batch.imagery.remote import BlockCache
 from msr_batch.imagery.source import is_gdal_name
@@ -50,13 +50,13 @@ class JobPlugin(WorkerPlugin):
     def __init__(self, job: Job) -> None:
         self.name = f"msr-batch-{digest(job.out)}"  # a run that continues replaces what a killed one left
         self.token, self._job = uuid.uuid4().hex, job
-        self._version, self._endpoint = msr_batch.__version__, storage.endpoint()
+        self._version, self._code, self._endpoint = msr_batch.__version__, OWN_CODE, storage.endpoint()
         self.marker = f"{runs_folder(job.out)}/{self.token}.marker"
 
     def setup(self, worker: Worker) -> None:
         # Beside the workers' own folders, so that all on one machine share it.
         self._scratch = Path(worker.local_directory).parent / self.name
-        self.workspace, self._checked = Workspace(self._job, BlockCache(self._scratch)), False
+        self.workspace, self._checked = Workspace(self._job, BlockCache(self._scratch), self.token), False
         self._worker = f"the worker {worker.name} at {worker.address}"
         self._detects = not self._job.resource or self._job.resource in worker.state.total_resources
         self._restore = ExitStack()
@@ -74,6 +74,8 @@ class JobPlugin(WorkerPlugin):
         job = self._job
         if (version := msr_batch.__version__) != self._version:
             raise ClusterError(f"{self._worker} has msr-batch {version}, and the client has {self._version}")
+        if self._code != OWN_CODE:
+            raise ClusterError(f"{self._worker} has another build of msr-batch than the client; restart it")
         # A web server has no folders to ask for.
         sources = (
             each.source

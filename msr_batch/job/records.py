@@ -49,3 +49,15 @@ class Records:
         if (earlier := self.recall(key)) is None:
             self.note(key, value)
         return value if earlier is None else earlier
+
+
+def same_answers(stored: Record, fresh: Record) -> bool:
+    """But for rounding, which differs between processors."""
+
+    def same(a: np.ndarray, b: np.ndarray) -> bool:
+        if a.dtype.names:
+            return all(same(a[name], b[name]) for name in a.dtype.names)
+        tolerance = 0.002 * np.nan_to_num(np.abs(a)).clip(0.1, 10) if a.dtype.kind == "f" else 0
+        return a.shape == b.shape and bool(np.isclose(a, b, 0, tolerance, equal_nan=True).all())
+
+    return all(same(stored[name], array) for name, array in fresh.items())

@@ -1,5 +1,6 @@
 """The state of a job's search, and the steps that extend it: score, plan, and run crops."""
 
+import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -55,6 +56,11 @@ class Search:
         scenes = [scene.identity for scene in job.scenes]
         self._identities = [digest(scenes[octave.scene], octave) for octave in job.octaves]
         self.imagery = digest(self._identities)
+        assert job.recipe is not None
+        self.detector = digest(job.recipe.fingerprint, request.looking.classes)
+        self._changes = f"changes-{self.detector}"
+        self._answers = digest(self.detector, self.records.recall(self._changes))
+        self.reused = 0.0
         self.dispatch = Windows(request) if self.rules.sliding else Canvases(request)
         self.cost = self.dispatch.cost
         self.crops, self._sightings = np.empty(0, CROP), np.empty(0, SIGHTING)
@@ -76,10 +82,9 @@ class Search:
             slots = self.records.first_choice(f"slots-{digest(crops, self.detector)}", slots)
         return self.dispatch.lots(crops, slots)
 
-    @property
-    def detector(self) -> str:
-        assert self.job.recipe is not None
-        return digest(self.job.recipe.fingerprint, self.request.looking.classes)
+    def forget_answers(self) -> None:
+        """So that later searches use none of the detector's recorded answers."""
+        self.records.note(self._changes, uuid.uuid4().hex)
 
     @property
     def work(self) -> float:
@@ -199,6 +204,7 @@ class Search:
                 found.append(record["sightings"])
             self.seen += [Seen(key, number, number + len(placed))] if record["count"] else []
             number += len(placed)
+            self.reused += float(record.get("reused", 0))
         self._sightings = np.concatenate(found)
         self.crops = np.concatenate([self.crops, *(placed for placed, _ in started)])
         for index in (first + np.flatnonzero(self.crops["look"][first:] == Look.SLICE)).tolist():
@@ -209,13 +215,13 @@ class Search:
         self, stage: str, lots: Iterator[Lot], started: list[tuple[np.ndarray, str]], fetch: bool
     ) -> Iterator[Task]:
         """The crops and the key of each go to `started`."""
-        detector, withheld = self.detector, () if fetch else ("sightings",)
+        withheld = () if fetch else ("sightings",)
         for crops, canvases, function, argument in lots:
             whole = crops["look"] == Look.SLICE
             self.canvases[stage] += canvases  # type: ignore[assignment]
             self.whole_work += self.cost(crops[whole])
             self._packed_cost += self.cost(crops[~whole])
-            depends_on = digest(self._imagery_of(crops["octave"].tolist()), detector)
+            depends_on = digest(self._imagery_of(crops["octave"].tolist()), self._answers)
             task = Task(
                 function, (argument, self.request.looking), depends_on, self.cost(crops), True, withheld
             )

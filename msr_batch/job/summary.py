@@ -37,7 +37,10 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "detector_share": round(search.work / everything, 9),
         "recall": recall | {"target": request.settings.target_recall},
         "exhaustive": not selection,
-        "notes": outcome.notes + _cheap_detector(search, outcome, everything) + _scene_notes(scenes),
+        "notes": outcome.notes
+        + _reused(search)
+        + _cheap_detector(search, outcome, everything)
+        + _scene_notes(scenes),
         "classes": [
             {
                 "label": request.labels.get(label, str(label)),
@@ -182,6 +185,11 @@ def _audit(selection: Selection) -> dict[str, Any] | None:
         "would_notice_places": sample.places_caught(),
         "packing": selection.packing,
     }
+
+
+def _reused(search: Search) -> list[str]:
+    share = search.reused and min(search.reused / search.cost(search.crops), 1)
+    return [f"{share:.0%} of the detector's work was reused from an earlier run in this folder"] * bool(share)
 
 
 def _cheap_detector(search: Search, outcome: Outcome, everything: float) -> list[str]:

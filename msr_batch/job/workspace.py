@@ -52,8 +52,9 @@ class Job:
 
 
 class Workspace:
-    def __init__(self, job: Job, cache: BlockCache | None = None) -> None:
-        self.job, self._cache = job, cache
+    def __init__(self, job: Job, cache: BlockCache | None = None, run: str = "") -> None:
+        self.job, self._cache, self.run = job, cache, run
+        self.rechecked = set[bool]()
         self.records = Records(job.out)
         self._readers: dict[int, OrderedDict[tuple[int, tuple[int, ...]], Reader]] = {}
         self.pyramid = lru_cache(_OPEN_SCENES)(self._open_pyramid)
