@@ -1,5 +1,7 @@
 """`--aoi` and `--gsd`."""
 
+import json
+
 import geopandas
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import shapely
 from support.scenes import boxes_of, ground, plant, planted_scene, same_boxes, write
 
 import msr_batch
+from msr_batch.imagery.area import Area
 
 TRIANGLE = shapely.Polygon([(100, 100), (905.5, 100), (100, 905.5)])
 
@@ -80,3 +83,70 @@ def test_the_detector_sees_the_asked_resolution_and_boxes_stay_in_the_sources_pi
     result = run(scene, detector=measure, gsd=gsd, input_size=512)
     np.testing.assert_allclose(divmod(result.detections["score"][0].as_py(), 1000), size, atol=1.1)
     np.testing.assert_allclose(boxes_of(result), [(100, 60, 180, 100)], atol=1)
+
+
+def ring(x, side=100):
+    return [[x, 0], [x + side, 0], [x + side, side], [x, side], [x, 0]]
+
+
+def polygon(*rings, kind="Polygon"):
+    return {"type": kind, "coordinates": rings}
+
+
+def feature(geometry, kind="Feature"):
+    return {"type": kind, "properties": None, "geometry": geometry}
+
+
+def with_second(path, second):
+    first = feature(polygon(ring(0)))
+    collection = {"type": "FeatureCollection", "features": [first, second]}
+    path.write_text(
+        "\n".join(map(json.dumps, [first, second] if path.suffix == ".geojsonl" else [collection]))
+    )
+    return str(path)
+
+
+HOLED = [[200, 0], [300, None], [300, 100], [200, 100], [200, 0]]
+READABLE = {
+    "type in another case": feature(polygon(ring(200), kind="POLYGON"), "feature"),
+    "no type": {"geometry": polygon(ring(200))},
+    "bare geometry": polygon(ring(200)),
+    "open ring": feature(polygon(ring(200)[:-1])),
+    "numbers as text, and heights": feature(polygon([[str(x), str(y), 5] for x, y in ring(200)])),
+    "parts that overlap": feature(polygon([ring(200)], [ring(220, 50)], kind="MultiPolygon")),
+    "collection": feature({"type": "GeometryCollection", "geometries": [polygon(ring(200))]}),
+}
+UNREADABLE = {
+    "null coordinate": feature(polygon(HOLED)),
+    "in one part": feature(polygon([ring(400)], [HOLED], kind="MultiPolygon")),
+    "in a hole": feature(polygon(ring(150, 300), HOLED)),
+    "null part": feature(polygon([ring(400)], None, kind="MultiPolygon")),
+    "NaN": feature(polygon([[x, np.nan if y is None else y] for x, y in HOLED])),
+    "too few brackets": feature(polygon(*ring(200))),
+    "line": feature(polygon(*ring(200), kind="LineString")),
+    "point": feature(polygon(200, 0, kind="Point")),
+    "misspelt": feature(polygon(ring(200), kind="Poligon")),
+    "flat": feature(polygon([[200, 0], [300, 0], [400, 0]])),
+    "null geometry": feature(None),
+    "no geometry": {"type": "Feature", "Geometry": polygon(ring(200))},
+}
+
+
+@pytest.mark.parametrize("name", READABLE)
+def test_a_feature_with_one_meaning_is_read(tmp_path, name):
+    area = Area.read(with_second(tmp_path / "area.geojson", READABLE[name]))
+    assert area.shape.equals(shapely.box(0, 0, 100, 100) | shapely.box(200, 0, 300, 100))
+
+
+@pytest.mark.parametrize("file", ["area.geojson", "area.geojsonl"])
+@pytest.mark.parametrize("name", UNREADABLE)
+def test_any_other_feature_is_refused_by_its_number(tmp_path, name, file):
+    with pytest.raises(msr_batch.MsrBatchError, match=r"area\.geojsonl?: feature 2 "):
+        Area.read(with_second(tmp_path / file, UNREADABLE[name]))
+
+
+@pytest.mark.parametrize("second", [None, shapely.Point(3, 45), shapely.box(45, 100, 45.1, 100.1)])
+def test_so_it_is_in_other_formats(tmp_path, second):
+    geopandas.GeoSeries([shapely.box(3, 45, 3.1, 45.1), second], crs=4326).to_file(tmp_path / "area.gpkg")
+    with pytest.raises(msr_batch.MsrBatchError, match="feature 2 "):
+        Area.read(str(tmp_path / "area.gpkg"))

@@ -135,9 +135,7 @@ def read_vector(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iter
     columns = {str(column).strip().lower(): column for column in layer.columns}
     column = next((columns[name] for name in _CLASS_FIELDS if name in columns), None)
     classes = layer[column].fillna("object").astype(str).tolist() if column else ["object"] * len(layer)
-    shapes = shapely.make_valid(layer.geometry.force_2d().to_numpy())
-    if len(shapes) and not (shapely.area(shapes) > 0).any():
-        raise ValueError("its features must be polygons, from which boxes are taken")
+    shapes = layer.geometry.to_numpy()
     seen = defaultdict[int, float](float)
     for number, scene in enumerate(scenes):
         placed = in_pixels(shapes, layer.crs and layer.crs.to_wkt(), scene.header)

@@ -38,10 +38,9 @@ class Area:
     @classmethod
     def _file(cls, path: str) -> "Area":
         layer = read_layer(path)
-        shapes = shapely.make_valid(layer.geometry.dropna().force_2d().to_numpy())
-        if not shapely.area(shapes).any():
+        if layer.empty:
             raise ValueError("it holds no polygons")
-        return cls(shapely.union_all(shapes[shapely.area(shapes) > 0]), layer.crs and layer.crs.to_wkt())
+        return cls(layer.union_all(), layer.crs and layer.crs.to_wkt())
 
     def on(self, header: Header) -> shapely.Geometry:
         """The part of it that a scene covers, in that scene's pixels."""

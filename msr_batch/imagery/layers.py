@@ -1,12 +1,15 @@
 """Read vector layers, and place their shapes on a scene's pixels."""
 
 import io
+import warnings
+import zipfile
 from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
 
 from msr_batch import storage
+from msr_batch.imagery.geojson import read_geojson
 from msr_batch.imagery.georeference import Georeference, crs_of, reproject
 from msr_batch.imagery.raster import Header
 
@@ -17,21 +20,57 @@ PIXELS = "px"  # in the place of a CRS
 
 
 def read_layer(path: str) -> "geopandas.GeoDataFrame":
-    import geopandas
+    """Every feature comes back as a valid shape with an area, or the first that cannot is named."""
+    # GDAL and GEOS warn of what is mended or refused here: open rings, and coordinates that are NaN.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        layer = _features(storage.absolute(path))
+        shapes = [_outline(number, shape) for number, shape in enumerate(layer.geometry.force_2d(), 1)]
+    layer = layer.set_geometry(shapes, crs=layer.crs)
+    beyond = (np.abs(layer.bounds.to_numpy()) > [360, 90] * 2).any(axis=1)
+    if not (layer.crs and layer.crs.is_geographic and beyond.any()):
+        return layer
+    if (~beyond & (shapely.area(shapes) < 1)).any():  # too small for metres or pixels
+        raise ValueError(f"feature {beyond.argmax() + 1} is not in longitude and latitude, as others are")
+    # GeoJSON is longitude and latitude unless it says otherwise, whatever its numbers are.
+    return layer.set_crs(None, allow_override=True)
 
-    location = storage.absolute(path)
+
+def _features(location: str) -> "geopandas.GeoDataFrame":
+    import geopandas
+    import pyogrio
+
     storage.filesystem(location).info(location)
     file = io.BytesIO(storage.read_bytes(location)) if storage.is_url(location) else location
-    if storage.suffix(path) in (".parquet", ".geoparquet"):
+    if storage.suffix(location) in (".parquet", ".geoparquet"):
         return geopandas.read_parquet(file)
     layers = geopandas.list_layers(file).dropna()["name"].tolist()
     if len(layers) != 1:
         raise ValueError(f"it must have one layer with geometry, not {', '.join(layers) or 'none'}")
-    layer = geopandas.read_file(file, layer=layers[0])
-    if layer.crs and layer.crs.is_geographic and (np.abs(layer.total_bounds) > [360, 90] * 2).any():
-        # GeoJSON is longitude and latitude unless it says otherwise, whatever its numbers are.
-        return layer.set_crs(None, allow_override=True)
-    return layer
+    driver = pyogrio.read_info(file, layer=layers[0])["driver"]
+    if not driver.startswith("GeoJSON"):
+        return geopandas.read_file(file, layer=layers[0], on_invalid="fix")
+    content = storage.read_bytes(location)
+    if zipfile.is_zipfile(io.BytesIO(content)):
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        content = archive.read(archive.namelist()[0])
+    text = content.decode("utf-8-sig")
+    lines = text.split("\x1e" if "\x1e" in text else "\n") if driver == "GeoJSONSeq" else [text]
+    return read_geojson([line for line in lines if line.strip()])
+
+
+def _outline(number: int, shape: shapely.Geometry | None) -> shapely.Geometry:
+    if shape is None or shape.is_empty:
+        fault = "has no geometry that can be read"
+    elif not np.isfinite(shapely.get_coordinates(shape)).all():
+        fault = "has a coordinate that is not a number"
+    elif odd := [part.geom_type for part in shapely.get_parts(shape) if "Polygon" not in part.geom_type]:
+        fault = f"is a {odd[0]}, not a polygon"
+    # The default method would make a hole of where two parts overlap.
+    elif (valid := shapely.make_valid(shape, method="structure", keep_collapsed=False)).area:
+        return valid
+    else:
+        fault = "has no area"
+    raise ValueError(f"feature {number} {fault}; mend or delete it")
 
 
 def in_pixels(shapes: np.ndarray, crs: str | None, header: Header) -> np.ndarray:
