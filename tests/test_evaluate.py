@@ -164,3 +164,27 @@ def test_maps_are_compared_with_masks_threshold_by_threshold(evaluate, tmp_path)
         tmp_path / "photo.tif", labels=tmp_path / "masks", detector=lambda rgb: [(60, 50, 120, 110, 1, 0)]
     )
     assert objects.tables["detection"][0]["ap"] == 1
+
+
+@pytest.mark.parametrize(
+    ("labelled", "found", "known", "note"),
+    [
+        (["Oil tank", "ship"], ["oil\u00a0tank", "SHIP"], {}, None),
+        (
+            ["0", "1"],
+            ["car", "ship"],
+            {0: "car", 1: "ship"},
+            "by number, for want of names: the labels' 0 is",
+        ),
+        (["0", "1"], ["0", "1"], {}, "by number"),
+        (["ship", "ship"], ["0", "0"], {}, "only one: the labels' ship is the detector's 0"),
+    ],
+)
+def test_classes_that_match_other_than_by_name_are_noted_once(labelled, found, known, note):
+    box, evaluation = np.array([[0, 0, 9, 9], [20, 20, 29, 29]], float), Evaluation("", [])
+    labels = np.array([(0, each, name, False) for each, name in zip(box, labelled, strict=True)], LABEL)
+    tables = Tables(evaluation, labels, 1, known, False)
+    for count in (2, 1):
+        detections, truth = tables.objects(np.zeros(count, int), box[:count], found[:count])
+        assert detections.group.tolist() == truth.group[:count].tolist()
+    assert [note in problem for problem in evaluation.problems] == [True] * bool(note)

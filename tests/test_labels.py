@@ -84,3 +84,53 @@ def test_an_unclear_file_is_refused_with_the_cause(read, tmp_path, content, mess
     (tmp_path / "labels/first.txt").write_bytes(content)
     with pytest.raises(MsrBatchError, match=message):
         read()
+
+
+def voc(*names, difficult=0):
+    box = "<bndbox><xmin>{}</xmin><ymin>31</ymin><xmax>{}</xmax><ymax>90</ymax></bndbox>"
+    objects = (
+        f"<object><name>{name}</name><difficult>{difficult}</difficult>"
+        f"{box.format(50 * n + 1, 50 * n + 40)}</object>"
+        for n, name in enumerate(names)
+    )
+    return f"<annotation><filename>cafe\u0301 [1].tif</filename>{''.join(objects)}</annotation>"
+
+
+def test_spellings_that_look_alike_are_one_class(read, tmp_path):
+    spellings = ["Île boat", "île\u00a0boat", " I\u0302LE \t boat\u200b", "\ufeffîle\u3000\uff42oat"]
+    (tmp_path / "labels/a.xml").write_text(voc(*spellings, "ile boat"))
+    assert read().objects["name"].tolist() == ["Île boat"] * 4 + ["ile boat"]
+
+
+def test_labels_that_all_count_neither_way_are_refused(read, tmp_path):
+    (tmp_path / "labels/a.xml").write_text(voc("boat", "boat", difficult=1))
+    with pytest.raises(MsrBatchError, match=r"every label .* crowd or as difficult"):
+        read()
+
+
+def test_duplicates_are_pointed_out(read, tmp_path):
+    lines = [
+        "0 0.2 0.2 0.2 0.2",
+        "0 0.2 0.2 0.2 0.2",
+        "0 0.201 0.2 0.2 0.2",
+        "1 0.2 0.2 0.2 0.2",
+        "0 0.25 0.2 0.2 0.2",
+    ]
+    (tmp_path / "labels/café [1].txt").write_text("\n".join(lines))
+    count, first, _ = read().problems
+    assert "duplicate labels: 2 of 5" in count and "boat at [40.0, 30.0, 120.0, 90.0]" in first
+
+
+def test_an_id_that_means_two_images_is_refused(read, tmp_path):
+    document = json.loads(TEXTS["labels.json"])
+    document["images"].append({"id": 7, "file_name": "first.tif"})
+    (tmp_path / "labels/a.json").write_text(json.dumps(document))
+    with pytest.raises(MsrBatchError, match="two entries have one id"):
+        read()
+
+
+def test_a_vector_label_that_is_no_polygon_is_refused(read, tmp_path):
+    shapes = [shapely.box(500_020, 4_999_955, 500_060, 4_999_985), shapely.Point(500_030, 4_999_960)]
+    geopandas.GeoSeries(shapes, crs=32631).to_file(tmp_path / "labels/a.geojson")
+    with pytest.raises(MsrBatchError, match="feature 2 is a Point"):
+        read()

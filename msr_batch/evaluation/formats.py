@@ -32,32 +32,45 @@ class ImageLabels:
     mask: str | None = None
 
 
+def _text(value: Any) -> str:
+    """A table with gaps holds the whole number 1 as 1.0."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def read_coco(file: str) -> list[ImageLabels] | None:
     """None if the file is GeoJSON."""
     document = json.loads(storage.read_bytes(file))
     if isinstance(document, dict) and "type" in document and "annotations" not in document:
         return None
     try:
-        names = {str(each["id"]): str(each["name"]) for each in document.get("categories", ())}
+        names = {key: str(each["name"]) for key, each in _by_id(document.get("categories", ())).items()}
         images = {
-            str(each["id"]): ImageLabels(
+            key: ImageLabels(
                 [each["file_name"]], size_xy=(int(each.get("width") or 0), int(each.get("height") or 0))
             )
-            for each in document["images"]
+            for key, each in _by_id(document["images"]).items()
         }
         for each in document["annotations"]:
-            image = images.setdefault(
-                str(each["image_id"]), ImageLabels([f"the image with the id {each['image_id']}"])
-            )
+            key = _text(each["image_id"])
+            image = images.setdefault(key, ImageLabels([f"the image with the id {key}"]))
             x, y, width, height = map(float, each["bbox"])
             image.boxes.append((x, y, x + width, y + height))
-            image.classes.append(names.get(category := str(each.get("category_id", 0)), category))
+            image.classes.append(names.get(category := _text(each.get("category_id", 0)), category))
             image.ignored.append(bool(int(each.get("iscrowd") or 0)))
     except (KeyError, AttributeError, TypeError) as error:
         raise ValueError(
             f"it is not COCO with images, annotations and boxes: {type(error).__name__} {error}"
         ) from None
     return list(images.values())
+
+
+def _by_id(entries: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Files that were joined by hand often use an id twice."""
+    found: dict[str, dict[str, Any]] = {}
+    for entry in entries:
+        if (first := found.setdefault(_text(entry["id"]), entry)) != entry:
+            raise ValueError(f"two entries have one id: {first!s:.100} and {entry!s:.100}")
+    return found
 
 
 def read_voc(file: str) -> ImageLabels:
@@ -79,7 +92,7 @@ def read_voc(file: str) -> ImageLabels:
     for each in root.findall("object"):
         x0, y0, x1, y1 = (number(each, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
         image.boxes.append((x0 - 1, y0 - 1, x1, y1))  # its pixels count from 1
-        image.classes.append(each.findtext("name") or "object")
+        image.classes.append(each.findtext("name") or "")
         image.ignored.append((each.findtext("difficult") or "").strip().lower() in ("1", "true"))
     return image
 
@@ -134,7 +147,7 @@ def read_vector(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iter
     layer = read_layer(file)
     columns = {str(column).strip().lower(): column for column in layer.columns}
     column = next((columns[name] for name in _CLASS_FIELDS if name in columns), None)
-    classes = layer[column].fillna("object").astype(str).tolist() if column else ["object"] * len(layer)
+    classes = list(map(_text, layer[column].astype(object).fillna(""))) if column else [""] * len(layer)
     shapes = layer.geometry.to_numpy()
     seen = defaultdict[int, float](float)
     for number, scene in enumerate(scenes):

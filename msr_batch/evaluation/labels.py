@@ -10,12 +10,14 @@ from msr_batch import storage
 from msr_batch.detections import boxes
 from msr_batch.errors import SourceError, explained, without_secrets
 from msr_batch.evaluation import formats
+from msr_batch.evaluation.classes import folded, tidied
 from msr_batch.evaluation.formats import ImageLabels
 from msr_batch.evaluation.masks import mask_objects
 from msr_batch.imagery.scene import Scene
 
 LABEL = np.dtype([("scene", "i4"), ("box", "f8", 4), ("name", "O"), ("ignored", "?")])
 _OVERHANG = 2  # pixels by which a box may pass its image's edge unremarked
+_SAME = 0.7  # the IoU from which two labels of a class mark one object, as in YOLO's suppression
 _LAYERS = {".geojson", ".gpkg", ".shp", ".fgb", ".parquet"}
 _MASKS = {".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg"}
 
@@ -49,13 +51,37 @@ def read_labels(path: str, scenes: Sequence[Scene], boxes_of_masks: bool) -> Lab
                     labels.masks[scene] = image.mask
                     image = mask_objects(image, scenes[scene]) if boxes_of_masks else image
                 rows += _placed(image, scene, scenes[scene], file, labels.problems)
-    labels.objects, labels.problems = np.array(rows, LABEL), list(map(without_secrets, labels.problems))
-    if not rows and not labels.masks:
+    labels.objects = objects = np.array(rows, LABEL)
+    spellings: dict[str, str] = {}
+    objects["name"] = [spellings.setdefault(folded(name), name) for name in objects["name"]]
+    labels.problems = list(map(without_secrets, _with_duplicates(labels.problems, objects, scenes)))
+    if not rows and (boxes_of_masks or not labels.masks):
         raise SourceError(
             f"no label in {path} lies in any of the images"
             + "".join(f": {why}" for why in labels.problems[:1])
         )
+    if rows and objects["ignored"].all():
+        raise SourceError(
+            f"every label in {path} is marked as a crowd or as difficult, so there is nothing to count"
+        )
     return labels
+
+
+def _with_duplicates(problems: list[str], objects: np.ndarray, scenes: Sequence[Scene]) -> list[str]:
+    """Their count comes first, since only the first few problems are printed."""
+    counted = objects[~objects["ignored"]]
+    group = np.unique(counted["name"], return_inverse=True)[1] * len(scenes) + counted["scene"]
+    i, j = boxes.touching_pairs(counted["box"], counted["box"], group, group)
+    repeats = counted[np.unique(j[(i < j) & (boxes.iou(counted["box"][i], counted["box"][j]) >= _SAME)])]
+    if not len(repeats):
+        return problems
+    places = [
+        f"{scenes[scene].name} has a duplicate label: {name} at "
+        f"{(box / np.tile(scenes[scene].zoom_xy, 2)).round(1).tolist()}"
+        for scene, box, name, _ in repeats
+    ]
+    count = f"duplicate labels: {len(repeats):,} of {len(counted):,}"
+    return [f"{count}. Each counts as a further object, which lowers tpr and ap", *problems, *places]
 
 
 def _files(location: str, scenes: Sequence[Scene]) -> list[str]:
@@ -124,7 +150,7 @@ def _placed(image: ImageLabels, number: int, scene: Scene, file: str, problems: 
             problems.append(f"{what} lies partly outside {scene.name}, and was cut to it")
         placed = part * np.tile(scene.zoom_xy, 2)
         if scene.area is None or _in_area(scene, placed):
-            rows.append((number, placed, name.strip(), ignored))
+            rows.append((number, placed, tidied(name) or "object", ignored))
     return rows
 
 
@@ -140,12 +166,12 @@ class _Index:
     def __init__(self, scenes: Sequence[Scene]) -> None:
         self._scenes, self._by_stem = scenes, defaultdict(list)
         for number, scene in enumerate(scenes):
-            self._by_stem[storage.name_of(scene.name.casefold()).stem].append(number)
+            self._by_stem[storage.name_of(folded(scene.name)).stem].append(number)
 
     def find(self, names: list[str]) -> int | None:
-        for path in (storage.name_of(name.strip().casefold()) for name in names):
+        for path in (storage.name_of(folded(name)) for name in names):
             if numbers := self._by_stem.get(path.stem) or self._by_stem.get(path.name):
-                own = [storage.name_of(self._scenes[number].source.location.casefold()) for number in numbers]
+                own = [storage.name_of(folded(self._scenes[number].source.location)) for number in numbers]
                 likeness = [len({*path.parts} & {*each.parts}) for each in own]
                 if likeness.count(max(likeness)) > 1:
                     raise ValueError(f"{path.name} may be any of {len(numbers)} images of that name")

@@ -1,13 +1,11 @@
 """The thesis's measures of selection and of detection, and Boudissa's of saliency maps."""
 
-from collections.abc import Sequence
 from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from msr_batch.detections import boxes
-from msr_batch.errors import SettingsError
 
 _MATCH = 0.5
 _F_BETA_SQUARED = 0.3
@@ -21,29 +19,6 @@ class Objects(NamedTuple):
 
     def where(self, chosen: np.ndarray) -> "Objects":
         return Objects(self.box[chosen], self.group[chosen])
-
-
-def shared_classes(
-    labelled: Sequence[str], found: Sequence[str], known: dict[int, str], blind: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """A number for the class of each label and of each detection. `known` are the detector's classes."""
-    theirs, ours = (
-        {name.casefold() for name in labelled},
-        {name.casefold() for name in (*found, *known.values())},
-    )
-    if blind or (len(theirs) == 1 and len(ours) <= 1):
-        return np.zeros(len(labelled), int), np.zeros(len(found), int)
-    by_number = {str(number): name.casefold() for number, name in known.items() if str(number) not in ours}
-    names = [by_number.get(name, name.casefold()) for name in labelled]
-    if ours and not ours & set(names):
-        raise SettingsError(
-            f"the labels' classes ({', '.join(sorted(theirs)):.200}) are not the detector's "
-            f"({', '.join(sorted(ours)):.200}); rename them, or give --class-blind"
-        )
-    numbers = {name: number for number, name in enumerate(sorted(ours | set(names)))}
-    return np.array([numbers[name] for name in names], int), np.array(
-        [numbers[name.casefold()] for name in found], int
-    )
 
 
 def matching(found: Objects, labels: Objects) -> tuple[np.ndarray, np.ndarray]:

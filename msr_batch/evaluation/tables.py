@@ -7,6 +7,7 @@ import numpy as np
 
 from msr_batch.config import WITHOUT_BETA, Settings
 from msr_batch.evaluation import measures
+from msr_batch.evaluation.classes import folded, pair_classes
 from msr_batch.evaluation.measures import Objects
 from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.selection.mapper import Mapper
@@ -36,14 +37,20 @@ class Tables:
     ) -> None:
         self.evaluation, self.labels = evaluation, labels
         self._scenes, self._known, self._blind = scenes, known, blind
+        self._found: set[str] = set()  # so far: a selection's few classes must pair as all of them do
 
     def objects(self, scene: np.ndarray, box: np.ndarray, names: Sequence[str]) -> tuple[Objects, Objects]:
         """The detections and the labels, in groups that correspond."""
         labels = self.labels
-        theirs, ours = measures.shared_classes(labels["name"].tolist(), names, self._known, self._blind)
-        return Objects(box, ours * self._scenes + scene), Objects(
-            labels["box"], theirs * self._scenes + labels["scene"]
-        )
+        if self._blind:
+            return Objects(box, scene), Objects(labels["box"], labels["scene"])
+        self._found.update(names)
+        pairs, note = pair_classes(labels["name"], self._found, self._known)
+        if note and note not in self.evaluation.problems:
+            self.evaluation.problems.insert(0, note)
+        classes = [*map(folded, names), *(pairs[folded(name)] for name in labels["name"])]
+        ours, theirs = np.split(np.unique(classes, return_inverse=True)[1] * self._scenes, [len(names)])
+        return Objects(box, ours + scene), Objects(labels["box"], theirs + labels["scene"])
 
     def tradeoff(self, variant: Variant, needed: np.ndarray, budgets: Sequence[float]) -> None:
         findable = ~np.isnan(needed) & ~self.labels["ignored"]

@@ -16,7 +16,7 @@ def read_geojson(documents: list[str]) -> "geopandas.GeoDataFrame":
     """Each is a collection, a feature or a bare geometry."""
     import geopandas
 
-    features, systems = [], set[str]()
+    features, systems = list[Any](), set[str]()
     for document in map(json.loads, documents):
         features += document["features"] if _kind(document) == "featurecollection" else [document]
         systems.update(_stated_crs(document))

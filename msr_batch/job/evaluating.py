@@ -8,6 +8,7 @@ import numpy as np
 from msr_batch import storage
 from msr_batch.config import WITHOUT_BETA, WITHOUT_MAP, EvaluateSettings, Settings
 from msr_batch.errors import SettingsError
+from msr_batch.evaluation.classes import folded
 from msr_batch.evaluation.labels import read_labels
 from msr_batch.evaluation.outcome import FILES, Evaluation
 from msr_batch.evaluation.tables import Tables
@@ -57,9 +58,11 @@ def _score_run(values: dict[str, Any]) -> Evaluation:
     table = table[table["source"].isin(numbers) & (table["score"] >= least)]
     if settings.classes:
         names = {
-            (known.get(int(name), name) if name.isdecimal() else name).casefold() for name in settings.classes
+            folded(known.get(int(name), name) if name.isdecimal() else name) for name in settings.classes
         }
-        table = table[table["label"].str.casefold().isin(names)]
+        if known and (unknown := names - set(map(folded, known.values()))):
+            raise SettingsError(f"--classes: the run's detector has no class {min(unknown)}")
+        table = table[table["label"].map(folded).isin(names)]
     tables = Tables(
         Evaluation(settings.out, labels.problems),
         labels.objects,
