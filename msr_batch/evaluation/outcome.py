@@ -4,28 +4,21 @@ import io
 import json
 from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from msr_batch import storage
 from msr_batch.detections.formats import write_table
-from msr_batch.errors import OutputError, explained, without_secrets
+from msr_batch.errors import without_secrets
 
 FORMAT_VERSION = 1
-_TABLES = ("tradeoff", "detection", "octaves", "time", "saliency")
 _PLOTS = {
     "tradeoff": ("Window selection rate (WSR)", "Objects lost to selection (SFNR)"),
     "detection": ("False positives per image", "True positive rate"),
     "octaves": ("Scale of the octave", "Windows"),
     "saliency": ("Recall", "Precision"),
 }
-FILES = (
-    *(f"{name}.csv" for name in _TABLES),
-    *(f"{name}.png" for name in _PLOTS),
-    "evaluation.json",
-    "scenes.zarr",
-)
 _POINTS, _ROWS_SHOWN, _PROBLEMS_SHOWN = 400, 24, 5
 
 
@@ -40,23 +33,15 @@ class Evaluation:
         kept = np.unique(np.linspace(0, len(x) - 1, _POINTS).round().astype(int)) if len(x) else slice(None)
         self.curves[plot][name] = np.array([x[kept], y[kept]]).tolist()
 
-    def write(self) -> None:
-        out = storage.absolute(self.out)
-        with explained(OutputError, f"cannot write to {self.out}"):
-            for name in FILES[:-1]:
-                storage.remove(f"{out}/{name}")  # those of an earlier evaluation
-            for name, rows in self.tables.items():
-                with storage.writing(f"{out}/{name}.csv") as path:
-                    write_table(path, list(rows[0]), (list(row.values()) for row in rows))
-            for name, curves in self.curves.items():
-                storage.write_bytes(f"{out}/{name}.png", _plot(name, curves))
-            content = {
-                "version": FORMAT_VERSION,
-                "problems": self.problems,
-                "tables": self.tables,
-                "curves": self.curves,
-            }
-            storage.write_bytes(f"{out}/evaluation.json", json.dumps(content, allow_nan=False).encode())
+    def write_tables(self, folder: Path) -> None:
+        for name, rows in self.tables.items():
+            write_table(folder / f"{name}.csv", list(rows[0]), (list(row.values()) for row in rows))
+        for name, curves in self.curves.items():
+            (folder / f"{name}.png").write_bytes(_plot(name, curves))
+
+    def to_json(self) -> str:
+        content = {"problems": self.problems, "tables": self.tables, "curves": self.curves}
+        return json.dumps({"version": FORMAT_VERSION} | content, allow_nan=False)
 
     def __repr__(self) -> str:
         lines = []
@@ -68,7 +53,7 @@ class Evaluation:
             ]
         lines += [f"Note: {problem}." for problem in self.problems[:_PROBLEMS_SHOWN]]
         if len(self.problems) > _PROBLEMS_SHOWN:
-            lines.append(f"evaluation.json lists all {len(self.problems)} problems.")
+            lines.append(f"evaluation.json lists all {len(self.problems)} notes.")
         return "\n".join([*lines, f"Wrote tables and plots to {without_secrets(self.out)}"])
 
 

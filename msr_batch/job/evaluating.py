@@ -7,16 +7,18 @@ import numpy as np
 
 from msr_batch import storage
 from msr_batch.config import WITHOUT_BETA, WITHOUT_MAP, EvaluateSettings, Settings
-from msr_batch.errors import SettingsError
+from msr_batch.errors import OutputError, SettingsError, explained
 from msr_batch.evaluation.classes import folded
 from msr_batch.evaluation.labels import read_labels
-from msr_batch.evaluation.outcome import FILES, Evaluation
+from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.evaluation.tables import Tables
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.scene import describe_all
 from msr_batch.job.ledger import claim
+from msr_batch.job.replacing import replacing
 from msr_batch.job.request import Request, read_request, with_detector_defaults
 from msr_batch.job.status import Lease, refuse_unfinished
+from msr_batch.report.names import EVALUATION, STORE
 from msr_batch.report.result import Result
 
 if TYPE_CHECKING:
@@ -29,7 +31,13 @@ def evaluate_job(values: dict[str, Any], client: "Client | None") -> Evaluation:
     evaluation = (
         _score_run(values) if values.get("results") else _measure(EvaluateSettings.parse(**values), client)
     )
-    evaluation.write()
+    with (
+        explained(OutputError, f"cannot write to {evaluation.out}"),
+        replacing(storage.absolute(evaluation.out), EVALUATION) as new,
+    ):
+        evaluation.write_tables(new.folder)
+        evaluation.problems[:0] = new.notes()
+        (new.folder / "evaluation.json").write_bytes(evaluation.to_json().encode())
     return evaluation
 
 
@@ -51,7 +59,7 @@ def _score_run(values: dict[str, Any]) -> Evaluation:
     if strangers := numbers.keys() - set(searched.values()):
         raise SettingsError(f"the run in {result.out} did not search {min(strangers)}")
     labels = read_labels(settings.labels, scenes, boxes_of_masks=True)
-    claim(storage.absolute(settings.out), FILES)
+    claim(storage.absolute(settings.out), EVALUATION)
 
     table = result.detections.to_pandas()
     known, least = _classes_of(result), -np.inf if settings.min_score is None else settings.min_score
@@ -89,7 +97,8 @@ def _measure(settings: EvaluateSettings, client: "Client | None") -> Evaluation:
     flawless = settings.detector == "flawless"
     shared = {name: value for name, value in settings.given().items() if name not in _SWEPT}
     shared |= {"detector": _no_detector} if flawless else {}
-    request = read_request(shared | {"beta": max(settings.beta or [0]) or None}, client is not None, FILES)
+    shared |= {"beta": max(settings.beta or [0]) or None}
+    request = read_request(shared, client is not None, [*EVALUATION, STORE])
     wants_objects = "detector" in settings.model_fields_set
     labels = read_labels(settings.labels, request.job.scenes, wants_objects)
     variants = list(_variants(settings, request))

@@ -1,7 +1,7 @@
 """Write a finished run's detections in further formats."""
 
 import dataclasses
-import re
+import logging
 from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -15,28 +15,34 @@ from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import Scene, describe
 from msr_batch.imagery.source import Source
 from msr_batch.job.ledger import claim, refuse_existing
+from msr_batch.job.replacing import replacing
 from msr_batch.report.names import EXPORTS
 from msr_batch.report.result import Result
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-_CHIP = re.compile(r"\d{7,}\.png")
-
 
 def export_results(result: Result, formats: Any, target: Any) -> list[str]:
     names: list[str] = [name for name in ResultOptions.parse(format=formats).format if name != "parquet"]
     if not names or (target and len(names) > 1):
         raise SettingsError(f"give {'one' if target else 'a'} --format of {', '.join(EXPORTS)}")
+    files = [EXPORTS[name] for name in names]
     if target:
         refuse_existing([str(target)])
-        locations = {names[0]: storage.absolute(target)}
     else:
-        claim(result.location, [EXPORTS[name] for name in names])
-        locations = {name: f"{result.location}/{EXPORTS[name]}" for name in names}
-    with explained(OutputError, f"cannot write {', '.join(locations.values())}"):
-        write_formats(result, locations, _scenes_again(result) if "chips" in names else ())
-    return [str(target)] if target else [f"{result.out}/{EXPORTS[name]}" for name in names]
+        claim(result.location, files)
+    with explained(OutputError, f"cannot write {target or 'to ' + result.out}"):
+        scenes = _scenes_again(result) if "chips" in names else ()
+        if target:
+            write_formats(result, {names[0]: storage.absolute(target)}, scenes)
+            return [str(target)]
+        with replacing(result.location, files) as new:
+            write_formats(result, {name: f"{new.folder}/{EXPORTS[name]}" for name in names}, scenes)
+            notes = new.notes()
+    for note in notes:
+        logging.getLogger("msr_batch").warning("Note: %s.", note)
+    return [f"{result.out}/{file}" for file in files]
 
 
 def write_formats(result: Result, locations: dict[str, str], scenes: Sequence[Scene]) -> None:
@@ -58,8 +64,6 @@ def _write_chips(folder: str, layer: "GeoDataFrame", scenes: Sequence[Scene]) ->
     from msr_batch.detections.formats import boxes_of, write_table
 
     names, by_name = [f"{row:07}.png" for row in range(len(layer))], {scene.name: scene for scene in scenes}
-    for stale in set(filter(_CHIP.fullmatch, storage.list_folder(folder))) - set(names):
-        storage.remove(f"{folder}/{stale}")
     for source, rows in layer.groupby("source", sort=False):
         with closing(Reader.open(by_name[source])) as reader:
             for row, box in zip(rows.index, boxes_of(rows), strict=True):

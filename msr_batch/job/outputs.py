@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 from msr_batch import storage
 from msr_batch.errors import OutputError, explained
 from msr_batch.job.exporting import write_formats
-from msr_batch.job.ledger import claimed
-from msr_batch.report.names import EXPORTS
+from msr_batch.job.replacing import replacing
+from msr_batch.own_files import Ledger
+from msr_batch.report.names import EXPORTS, RUN
 from msr_batch.report.result import Result
 
 if TYPE_CHECKING:
@@ -25,26 +26,26 @@ def publish(search: "Search", outcome: "Outcome", pictures: "Pictures") -> Resul
 
     request, out, scenes = search.request, search.job.out, search.job.scenes
     with explained(OutputError, f"cannot write to {out}"):
-        # The report goes first and comes back last, so that one never stands beside another run's detections.
-        storage.remove(f"{out}/report.json")
-        write_detections(f"{out}/detections.parquet", outcome.detections, scenes, request.labels)
-        write_searched(f"{out}/searched.parquet", outcome.searched, scenes)
-        storage.write_bytes(f"{out}/profile", profile_of(request, outcome).to_bytes())
-        result = Result(request.settings.out, summarise(search, outcome), out)
-        with storage.writing(f"{out}/scenes.csv") as path:
-            write_table(
-                path,
-                _SCENE_COLUMNS,
-                ([scene.get(name) for name in _SCENE_COLUMNS] for scene in result.report["scenes"]),
-            )
         # Also those of an earlier run or export, which would otherwise be stale.
-        earlier = set(claimed(out)) & set(storage.list_folder(out))
-        formats = [
-            name for name, file in EXPORTS.items() if name in request.settings.format or file in earlier
-        ]
-        write_formats(result, {name: f"{out}/{EXPORTS[name]}" for name in formats}, scenes)
-        storage.write_bytes(f"{out}/overview.jpg", pictures.overview(outcome.detections, outcome.searched))
-        page = to_html(result.report, pictures, outcome.detections, outcome.searched, request.labels)
-        storage.write_bytes(f"{out}/report.html", page.encode())
-        storage.write_bytes(f"{out}/report.json", result.to_json().encode())
-    return result
+        earlier = set(Ledger.read(out).outputs) & set(storage.list_folder(out))
+        formats = {
+            name: file for name, file in EXPORTS.items() if name in request.settings.format or file in earlier
+        }
+        with replacing(out, [*RUN, *formats.values()]) as new:
+            write_detections(f"{new.folder}/detections.parquet", outcome.detections, scenes, request.labels)
+            write_searched(f"{new.folder}/searched.parquet", outcome.searched, scenes)
+            (new.folder / "profile").write_bytes(profile_of(request, outcome).to_bytes())
+            report = summarise(search, outcome)
+            draft = Result(request.settings.out, report, str(new.folder))
+            write_table(
+                new.folder / "scenes.csv",
+                _SCENE_COLUMNS,
+                ([scene.get(name) for name in _SCENE_COLUMNS] for scene in report["scenes"]),
+            )
+            write_formats(draft, {name: f"{new.folder}/{file}" for name, file in formats.items()}, scenes)
+            (new.folder / "overview.jpg").write_bytes(pictures.overview(outcome.detections, outcome.searched))
+            report["notes"] += new.notes()
+            page = to_html(report, pictures, outcome.detections, outcome.searched, request.labels)
+            (new.folder / "report.html").write_bytes(page.encode())
+            (new.folder / "report.json").write_bytes(draft.to_json().encode())
+    return Result(request.settings.out, report, out)

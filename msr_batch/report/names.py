@@ -1,7 +1,9 @@
-"""The files that a run writes."""
+"""The files that a run and an evaluation write."""
 
+import re
 from collections.abc import Iterable
 
+LEDGER, RECORDS, STORE = "msr-batch.json", "records", "scenes.zarr"
 EXPORTS = {
     "geojson": "detections.geojson",
     "gpkg": "detections.gpkg",
@@ -9,17 +11,37 @@ EXPORTS = {
     "coco": "detections.coco.json",
     "chips": "chips",
 }
-_ALWAYS = (
+RUN = (
     "detections.parquet",
     "searched.parquet",
     "scenes.csv",
-    "report.json",
     "report.html",
     "overview.jpg",
     "profile",
-    "scenes.zarr",
+    "report.json",
 )
+EVALUATION = (
+    *(
+        f"{name}.{ending}"
+        for name in ("tradeoff", "detection", "octaves", "saliency")
+        for ending in ("csv", "png")
+    ),
+    "time.csv",
+    "evaluation.json",
+)
+IN_CHIPS = re.compile(r"\d{7,}\.png|index\.csv")  # anything else there is the user's
+_KEPT = re.compile(r"\.kept-\d+")
 
 
 def outputs_of(formats: Iterable[str]) -> list[str]:
-    return [*_ALWAYS, *(EXPORTS[name] for name in formats if name in EXPORTS)]
+    return [*RUN, STORE, *(EXPORTS[name] for name in formats if name in EXPORTS)]
+
+
+def kept_name(file: str, number: int) -> str:
+    """Such as detections.kept-1.gpkg or chips.kept-1/index.csv, which the same programs still open."""
+    return re.sub(r"^\w+", rf"\g<0>.kept-{number}", file)
+
+
+def first_name(name: str) -> str:
+    """What a file was called before it was kept."""
+    return _KEPT.sub("", name, count=1)
