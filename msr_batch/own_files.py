@@ -1,7 +1,7 @@
 """Know the files that msr-batch wrote, by the ledger that each output folder has."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from pydantic import BaseModel
@@ -32,20 +32,24 @@ class Ledger(BaseModel):
     def write(self, out: str) -> None:
         storage.write_bytes(f"{out}/{names.LEDGER}", self.model_dump_json().encode())
 
+    def covers(self, parts: Sequence[str]) -> bool:
+        """Whether a path in its folder is an output, is in one, or is one that was kept."""
+        name = names.first_name(parts[0])
+        if name == "chips" and not names.IN_CHIPS.fullmatch(parts[-1]):
+            return False
+        return name in self.outputs or (name == names.LEDGER and bool(self.outputs))
+
 
 def without_outputs(paths: Iterable[str], named: str) -> list[str]:
-    """Those that a folder or pattern found, less any job's outputs. What it names outright, it means."""
-    meant, ledger_of = storage.absolute(named).split("/"), cache(Ledger.read)
+    """Those that a folder or pattern found, less any job's outputs, unless it spells out their name."""
+    spelt, ledger_of = storage.absolute(named).split("/"), cache(Ledger.read)
 
-    def is_output(path: str) -> bool:
-        parts = storage.absolute(path).split("/")
-        for depth, part in enumerate(parts):
-            name = names.first_name(part)
-            if name not in _POSSIBLE or part in meant:
-                continue
-            claimed = ledger_of("/".join(parts[:depth])).outputs
-            if claimed and name in (*claimed, names.LEDGER):
-                return name != "chips" or bool(names.IN_CHIPS.fullmatch(parts[-1]))
-        return False
+    def is_output(parts: list[str]) -> bool:
+        return any(
+            ledger_of("/".join(parts[:depth])).covers(parts[depth:])
+            for depth, part in enumerate(parts)
+            # The first test spares a request for each folder of a bucket.
+            if names.first_name(part) in _POSSIBLE and parts[: depth + 1].count(part) > spelt.count(part)
+        )
 
-    return [path for path in paths if not is_output(path)]
+    return [path for path in paths if not is_output(storage.absolute(path).split("/"))]

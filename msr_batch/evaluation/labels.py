@@ -14,6 +14,7 @@ from msr_batch.evaluation.classes import folded, tidied
 from msr_batch.evaluation.formats import ImageLabels
 from msr_batch.evaluation.masks import mask_objects
 from msr_batch.imagery.scene import Scene
+from msr_batch.own_files import without_outputs
 
 LABEL = np.dtype([("scene", "i4"), ("box", "f8", 4), ("name", "O"), ("ignored", "?")])
 _OVERHANG = 2  # pixels by which a box may pass its image's edge unremarked
@@ -90,12 +91,11 @@ def _files(location: str, scenes: Sequence[Scene]) -> list[str]:
     if files.info(location)["type"] == "file":
         return [location]
     images, by_kind = {scene.source.location for scene in scenes}, defaultdict(list)
-    for found in sorted(files.find(location)):
-        file, suffix = (
-            files.unstrip_protocol(found) if storage.is_url(location) else found,
-            storage.suffix(found),
-        )
-        name = storage.name_of(file).name.lower()
+    found = (
+        files.unstrip_protocol(each) if storage.is_url(location) else each for each in files.find(location)
+    )
+    for file in without_outputs(sorted(found), location):
+        name, suffix = storage.name_of(file).name.lower(), storage.suffix(file)
         if (
             file not in images
             and name[0] != "."

@@ -2,21 +2,24 @@
 
 import dataclasses
 import glob
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from msr_batch import storage
-from msr_batch.errors import SourceError, explained, without_secrets
+from msr_batch.errors import OutputError, SourceError, explained, without_secrets
 from msr_batch.imagery.source import Source, is_gdal_name
 from msr_batch.imagery.stac import stac_sources
+from msr_batch.own_files import Ledger, without_outputs
+from msr_batch.report.names import STORE
 
 MOST_SOURCES = 1_000_000
 _FILES = {".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".j2k", ".vrt", ".webp", ".bmp", ".img", ".ntf"}
 _LISTS = {".txt", ".lst", ".list"}
-_OUTPUT_IMAGE = re.compile(r"overview\.jpg|scenes\.zarr|chips/\d+\.png")
 _STAC_API = re.compile(r"/collections/[^/]+/items/[^/]+$")
 _ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
@@ -27,19 +30,41 @@ def find_sources(given: Sequence[Any], bands: Any = None, out: str | None = None
     for number, item in enumerate(given):
         with explained(SourceError, f"cannot open {item if isinstance(item, str) else 'the array'}"):
             for source in _expand(item, bands) if isinstance(item, str) else [_stored(item, number, out)]:
-                if not _is_output(source.location, out):
-                    found.setdefault(source.parts, source)
+                found.setdefault(source.parts, source)
         if len(found) > MOST_SOURCES:
             raise SourceError(f"a job can have up to {MOST_SOURCES:,} scenes; split this one")
-    if not found:
+    sources = _without_copies(list(found.values()))
+    if not (sources := _without_own(sources, out) if out else sources):
         raise SourceError("the only images there are an earlier run's output")
-    return list(_named_apart(found.values()))
+    return list(_named_apart(sources))
 
 
-def _is_output(location: str, out: str | None) -> bool:
-    """A pattern may take in what an earlier run wrote."""
-    inside = location.removeprefix(f"{out}/")
-    return bool(_OUTPUT_IMAGE.fullmatch(inside)) and inside != location and storage.exists(f"{out}/records")
+def _without_own(sources: list[Source], out: str) -> list[Source]:
+    """A list, or a pattern that the shell expanded, may name what this very job is going to replace."""
+    with explained(OutputError, f"cannot write to {out}"):
+        ledger = Ledger.read(out)
+    real = cache(lambda folder: folder if storage.is_url(folder) else os.path.realpath(folder))
+
+    def is_own(source: Source) -> bool:
+        folder, _, name = source.location.rpartition("/")
+        above, _, inside = f"{real(folder)}/{name}".partition(f"{real(out)}/")
+        # What else is in the records and the store is never replaced, and may be meant.
+        return not above and (name == STORE or not source.is_zarr) and ledger.covers(inside.split("/"))
+
+    return [source for source in sources if not is_own(source)] if ledger.outputs else sources
+
+
+def _without_copies(sources: list[Source]) -> list[Source]:
+    """With both scene.tif and the scene.zarr that `ingest` made of it, each object would count twice."""
+    twins = {f"{source.location.rpartition('.')[0]}.zarr" for source in sources if not source.is_zarr}
+    return [source for source in sources if not (source.location in twins and _is_ingested(source.location))]
+
+
+def _is_ingested(location: str) -> bool:
+    from msr_batch.imagery.pyramid import ATTRIBUTE  # slow to import
+
+    file = f"{location}/.zattrs"
+    return storage.exists(file) and ATTRIBUTE.encode() in storage.read_bytes(file)
 
 
 def _named_apart(sources: Iterable[Source]) -> Iterator[Source]:
@@ -131,10 +156,9 @@ def _images(name: str) -> list[str]:
             paths = [files.unstrip_protocol(path) for path in files.glob(name)]
         else:
             paths = glob.glob(str(Path(name).expanduser()), recursive=True)  # noqa: PTH207
-    images = sorted(path for path in paths if storage.suffix(path) in suffixes)
-    if not images:
+    if not (found := sorted(path for path in paths if storage.suffix(path) in suffixes)):
         raise ValueError("it holds no images")
-    return images
+    return without_outputs(found, name)
 
 
 def _is_zarr(location: str) -> bool:
