@@ -86,6 +86,14 @@ def test_an_unclear_file_is_refused_with_the_cause(read, tmp_path, content, mess
         read()
 
 
+@pytest.mark.parametrize(("name", "text"), [("CLASSES.TXT", "boat"), ("Data.yml", "names: [boat]")])
+def test_a_file_of_names_is_found_in_any_letter_case(read, tmp_path, name, text):
+    (tmp_path / "classes.txt").unlink()
+    (tmp_path / name).write_text(text)
+    (tmp_path / "labels/café [1].txt").write_text(TEXTS["café [1].txt"])
+    check(read())
+
+
 def voc(*names, difficult=0):
     box = "<bndbox><xmin>{}</xmin><ymin>31</ymin><xmax>{}</xmax><ymax>90</ymax></bndbox>"
     objects = (

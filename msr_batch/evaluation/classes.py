@@ -7,16 +7,11 @@ from functools import lru_cache
 from msr_batch.errors import SettingsError
 
 
-def tidied(name: str) -> str:
-    """Without what cannot be seen: odd spaces, marks of no width, and the way that an accent is stored."""
-    seen = (each for each in unicodedata.normalize("NFKC", name) if unicodedata.category(each) != "Cf")
-    return " ".join("".join(seen).split())
-
-
 @lru_cache(maxsize=4096)
 def folded(name: str) -> str:
-    """The same for all spellings of a name."""
-    return tidied(name).casefold()
+    """The same in any letter case, with any kind of space, and however an accent is stored."""
+    seen = (each for each in unicodedata.normalize("NFKC", name) if unicodedata.category(each) != "Cf")
+    return " ".join("".join(seen).casefold().split())
 
 
 def pair_classes(

@@ -3,8 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 from xml.etree import ElementTree
 
@@ -13,10 +13,11 @@ import shapely
 import yaml
 
 from msr_batch import storage
+from msr_batch.errors import SourceError, explained
 from msr_batch.imagery.layers import in_pixels, read_layer
 from msr_batch.imagery.scene import Scene
 
-NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
+NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
 _CLASS_FIELDS = ("label", "class", "class_name", "category", "name")
 
 
@@ -46,7 +47,7 @@ def read_coco(file: str) -> list[ImageLabels] | None:
         names = {key: str(each["name"]) for key, each in _by_id(document.get("categories", ())).items()}
         images = {
             key: ImageLabels(
-                [each["file_name"]], size_xy=(int(each.get("width") or 0), int(each.get("height") or 0))
+                [str(each["file_name"])], size_xy=(int(each.get("width") or 0), int(each.get("height") or 0))
             )
             for key, each in _by_id(document["images"]).items()
         }
@@ -97,8 +98,8 @@ def read_voc(file: str) -> ImageLabels:
     return image
 
 
-def read_yolo(file: str) -> ImageLabels:
-    image, names = ImageLabels([file], relative=True), _yolo_names(file.rpartition("/")[0])
+def read_yolo(file: str, names: dict[int, str]) -> ImageLabels:
+    image = ImageLabels([file], relative=True)
     for number, line in storage.read_lines(file):
         try:
             kind, *values = map(float, line.split())
@@ -122,25 +123,35 @@ def read_yolo(file: str) -> ImageLabels:
     return image
 
 
-@lru_cache(maxsize=1)
-def _names_in(content: bytes, is_yaml: bool) -> dict[int, str]:
-    text = content.decode("utf-8-sig")
-    names = (
-        yaml.load(text, yaml.BaseLoader).get("names", ()) if is_yaml else filter(str.strip, text.splitlines())
-    )
-    return {
-        int(key): name.strip()
-        for key, name in (names.items() if isinstance(names, dict) else enumerate(names))
-    }
-
-
-def _yolo_names(folder: str) -> dict[int, str]:
+def yolo_names(folder: str) -> dict[int, str]:
     """From a file of names in the labels' folder, or up to two above it."""
     for above in (folder.rsplit("/", depth)[0] for depth in range(3)):
-        for name in NAME_FILES:
-            if storage.exists(f"{above}/{name}"):
-                return _names_in(storage.read_bytes(f"{above}/{name}"), name.endswith(".yaml"))
+        if above.endswith((":", ":/")):  # above a bucket
+            break
+        present = {name.lower(): name for name in _listing(above)}
+        if name := next((present[name] for name in NAME_FILES if name in present), None):
+            with explained(SourceError, f"cannot read the class names in {above}/{name}"):
+                return _names_in(f"{above}/{name}")
     return {}
+
+
+def _listing(folder: str) -> list[str]:
+    """A web server, or a folder above the user's own, may not list its files."""
+    if not storage.is_http(folder):
+        with suppress(PermissionError):
+            return storage.list_folder(f"{folder}/")
+    return [name for name in NAME_FILES if storage.exists(f"{folder}/{name}")]
+
+
+def _names_in(file: str) -> dict[int, str]:
+    text = storage.read_bytes(file).decode("utf-8-sig")
+    if storage.suffix(file) in (".yaml", ".yml"):
+        names = (yaml.load(text, yaml.BaseLoader) or {}).get("names", ())
+    else:
+        names = list(filter(str.strip, text.splitlines()))
+    if isinstance(names, str):
+        raise ValueError("`names` must be a list, or give a name for each number")
+    return {int(key): name for key, name in (names.items() if isinstance(names, dict) else enumerate(names))}
 
 
 def read_vector(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iterator[ImageLabels]:

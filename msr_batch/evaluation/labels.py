@@ -1,8 +1,10 @@
 """Labels as users have them, placed on a job's scenes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from unicodedata import normalize
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from msr_batch import storage
 from msr_batch.detections import boxes
 from msr_batch.errors import SourceError, explained, without_secrets
 from msr_batch.evaluation import formats
-from msr_batch.evaluation.classes import folded, tidied
+from msr_batch.evaluation.classes import folded
 from msr_batch.evaluation.formats import ImageLabels
 from msr_batch.evaluation.masks import mask_objects
 from msr_batch.imagery.scene import Scene
@@ -35,9 +37,10 @@ def read_labels(path: str, scenes: Sequence[Scene], boxes_of_masks: bool) -> Lab
     with explained(SourceError, f"cannot read the labels {path}"):
         files = _files(storage.absolute(path), scenes)
     owners: dict[int, str] = {}
+    names_in = cache(formats.yolo_names)
     for file in files:
         with explained(SourceError, f"cannot read the labels {file}"):
-            for image in _read(file, scenes, labels.problems):
+            for image in _read(file, scenes, names_in, labels.problems):
                 scene = index.find(image.names) if image.scene is None else image.scene
                 if scene is None and len(files) == len(scenes) == 1 and image.mask:
                     scene = 0
@@ -114,7 +117,9 @@ def _files(location: str, scenes: Sequence[Scene]) -> list[str]:
     return by_kind[kinds[0]]
 
 
-def _read(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iterator[ImageLabels]:
+def _read(
+    file: str, scenes: Sequence[Scene], names_in: Callable[[str], dict[int, str]], problems: list[str]
+) -> Iterator[ImageLabels]:
     suffix = storage.suffix(file)
     if suffix == ".json" and (images := formats.read_coco(file)) is not None:
         yield from images
@@ -122,8 +127,10 @@ def _read(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iterator[I
         yield from formats.read_vector(file, scenes, problems)
     elif suffix in _MASKS:
         yield ImageLabels([file], mask=file)
-    elif suffix in (".xml", ".txt"):
-        yield formats.read_voc(file) if suffix == ".xml" else formats.read_yolo(file)
+    elif suffix == ".xml":
+        yield formats.read_voc(file)
+    elif suffix == ".txt":
+        yield formats.read_yolo(file, names_in(file.rpartition("/")[0]))
     else:
         raise ValueError("give COCO .json, YOLO .txt, Pascal VOC .xml, a vector layer or masks")
 
@@ -150,7 +157,7 @@ def _placed(image: ImageLabels, number: int, scene: Scene, file: str, problems: 
             problems.append(f"{what} lies partly outside {scene.name}, and was cut to it")
         placed = part * np.tile(scene.zoom_xy, 2)
         if scene.area is None or _in_area(scene, placed):
-            rows.append((number, placed, tidied(name) or "object", ignored))
+            rows.append((number, placed, " ".join(normalize("NFC", name).split()) or "object", ignored))
     return rows
 
 

@@ -28,7 +28,7 @@ def read_geojson(documents: list[str]) -> "geopandas.GeoDataFrame":
             systems.update(_stated_crs(feature), _stated_crs(geometry or {}))
         except _NotPolygon as error:
             raise ValueError(f"feature {number} is a {error}, not a polygon; mend or delete it") from None
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except (AttributeError, LookupError, TypeError, ValueError, shapely.errors.GEOSException):
             raise ValueError(
                 f"feature {number} cannot be read: it needs a type, and rings of 3 or more pairs of numbers"
             ) from None
@@ -52,7 +52,8 @@ def _stated_crs(member: dict[str, Any]) -> list[str]:
     if not (crs := member.get("crs")):
         return []
     stated = crs.get("properties", {}) if isinstance(crs, dict) else {"name": crs}
-    return [str(stated.get("name") or stated.get("urn") or f"EPSG:{stated.get('code')}")]
+    name = f"EPSG:{stated['code']}" if "code" in stated else stated.get("name") or stated.get("urn")
+    return [str(name or crs)]
 
 
 def _polygons(geometry: dict[str, Any]) -> Iterator[shapely.Polygon]:
