@@ -65,8 +65,9 @@ _Word, _Words = BeforeValidator(lowered), BeforeValidator(as_words)
 Contrast = Annotated[Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"], _Word]
 Format = Literal["parquet", "geojson", "gpkg", "csv", "coco", "chips"]
 Layout = Literal[
-    "yolov8", "yolov8-obb", "end2end", "end2end-obb", "yolov5", "yolox", "yolox-decoded", "rtdetr", "dfine"
-]
+    "yolov8", "yolov8-obb", "end2end", "end2end-obb", "yolov5", "yolox", "yolox-decoded",
+    "rtdetr", "dfine", "rfdetr", "mmdeploy",
+]  # fmt: skip
 ScorerName = Annotated[str, _among("tuned", *SALIENCY_METHODS, "random")]
 # Rounded so that every tile starts on a whole pixel of the saliency map.
 Beta = Annotated[

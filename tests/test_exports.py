@@ -26,7 +26,7 @@ def exports(tmp_path_factory):
         "PYTHONPATH": str(here.parent),
     }
     subprocess.run(
-        [python, here / "support/export_ultralytics.py", *MODELS],
+        [python, here / "support/export_ultralytics.py", *MODELS, "nms-dynamic"],
         cwd=folder,
         env=os.environ | env,
         check=True,
@@ -54,6 +54,17 @@ def test_an_export_gives_the_boxes_that_ultralytics_predicts(exports, name):
     ours_matched, theirs_matched = shares_matched(ours, theirs)
     assert theirs_matched >= (0.9 if name == "obb" else 1) and ours_matched >= (0.5 if name == "obb" else 1)
     assert detector.labels == {0: "car", 1: "boat"}
+
+
+def test_an_export_with_suppression_answers_for_any_batch_and_any_score(exports):
+    with np.load(exports / "nms.npz") as saved:
+        image, theirs, threshold = saved["image"], saved["rows"], float(saved["threshold"])
+    detector = find_detector(str(exports / "nms-dynamic.onnx"), DetectorOptions()).load()
+    assert detector.min_score == 0.9 > threshold
+    for _ in range(2):
+        for ours in detector.detect(np.stack([image] * 3), threshold):
+            ours[:, :4] = ours[:, :4].clip(0, len(image))
+            assert shares_matched(ours, theirs) == (1, 1)
 
 
 @pytest.mark.parametrize("name", ["raw", "obb"])

@@ -9,14 +9,16 @@ import cv2
 import numpy as np
 
 from msr_batch.detections import boxes, shapes
+from msr_batch.detectors.answers import Inspector
 
 Size = tuple[int, int]
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64))
+_MOST_FINAL = 1000  # boxes, of a model that suppresses its own
 
 
 class Shape(NamedTuple):
-    sides: tuple[Any, ...]
-    is_dfine: bool  # it takes the image's size, and gives labels, boxes and scores apart
+    sides: tuple[Any, ...]  # of the first output, or of the one with the boxes
+    named: str | None  # the layout, if the outputs' names tell it
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class Layout:
     capped: bool = False  # it gives a fixed number of final boxes, which need no suppression
     channel_order: str = "rgb"
     pixel_scale: float = 255
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    outputs: tuple[str, ...] = ()  # the names of those that are joined, if there are several
 
 
 def _best_class(centred: np.ndarray, scores: np.ndarray, *angle: np.ndarray) -> np.ndarray:
@@ -56,6 +61,18 @@ def _rtdetr(output: np.ndarray, size_xy: Size, classes: int) -> np.ndarray:
     return _best_class(centred, output[:, 4:])
 
 
+def _rfdetr(output: np.ndarray, size_xy: Size, classes: int) -> np.ndarray:
+    """The logits follow the box. Each is a class's own, so the one for no object stays low."""
+    return _best_class(output[:, :4] * np.tile(size_xy, 2), (1 + np.tanh(output[:, 4:] / 2)) / 2)
+
+
+def _mmdeploy(output: np.ndarray, size_xy: Size, classes: int) -> np.ndarray:
+    """MMRotate's boxes are centre, size and angle."""
+    if output.shape[1] == 6:
+        return output
+    return np.column_stack([boxes.from_centres(output[:, :4]), output[:, 5:], output[:, 4]])
+
+
 def _anchors(size_xy: Size, strides: tuple[int, ...]) -> np.ndarray:
     """Rows of column, row and stride."""
     grids = (np.mgrid[: size_xy[1] // step, : size_xy[0] // step].reshape(2, -1)[::-1].T for step in strides)
@@ -73,6 +90,13 @@ def _has_anchors(shape: Shape, size_xy: Size, each: int) -> bool:
     )
 
 
+def _is_raw_yolov5(shape: Shape, size_xy: Size) -> bool:
+    """A short list of final boxes has the same form, and its class 0 would be taken for a score of 0."""
+    _, count, columns = shape.sides
+    anchored = _has_anchors(shape, size_xy, 1) or _has_anchors(shape, size_xy, 3)
+    return 5 < columns < count and (anchored or columns > 7 or count > _MOST_FINAL)
+
+
 LAYOUTS = {
     "yolov8": Layout(_yolov8, lambda shape, _: 4 < shape.sides[1] < shape.sides[2]),
     "yolov8-obb": Layout(
@@ -85,61 +109,127 @@ LAYOUTS = {
         lambda shape, _: shape.sides[2] == 7,
         capped=True,
     ),
-    "yolov5": Layout(_yolov5, lambda shape, _: 5 < shape.sides[2] < shape.sides[1]),
+    "yolov5": Layout(_yolov5, _is_raw_yolov5),
     "yolox": Layout(
         _yolox, lambda shape, size: _has_anchors(shape, size, 1), channel_order="bgr", pixel_scale=1
     ),
-    "yolox-decoded": Layout(
-        _yolov5, lambda shape, _: 5 < shape.sides[2] < shape.sides[1], channel_order="bgr", pixel_scale=1
-    ),
+    "yolox-decoded": Layout(_yolov5, _is_raw_yolov5, channel_order="bgr", pixel_scale=1),
     "rtdetr": Layout(_rtdetr, lambda shape, _: shape.sides[2] > 4, capped=True),
-    "dfine": Layout(lambda output, *_: output, lambda shape, _: shape.is_dfine, capped=True),
+    "dfine": Layout(
+        lambda output, *_: output, lambda shape, _: True, capped=True, outputs=("boxes", "scores", "labels")
+    ),
+    "rfdetr": Layout(
+        _rfdetr,
+        lambda shape, _: True,
+        capped=True,
+        mean=(0.485, 0.456, 0.406),
+        std=(0.229, 0.224, 0.225),
+        outputs=("dets", "labels"),
+    ),
+    "mmdeploy": Layout(
+        _mmdeploy, lambda shape, _: shape.sides[2] in (5, 6), capped=True, outputs=("dets", "labels")
+    ),
 }
 
 
+def named_layout(outputs: dict[str, list[Any]], takes_size: bool) -> str | None:
+    """From each output's name and sides."""
+    if takes_size and {*LAYOUTS["dfine"].outputs} <= outputs.keys():
+        return "dfine"
+    if {"dets", "labels"} <= outputs.keys():
+        return "rfdetr" if outputs["dets"][-1:] == [4] or len(outputs["labels"]) == 3 else "mmdeploy"
+    return None
+
+
 def choose_layout(
-    shape: Shape, size_xy: Size, classes: int, metadata: dict[str, str], probe: Callable[[], np.ndarray]
+    asked: str | None,
+    shape: Shape,
+    size_xy: Size,
+    classes: int,
+    metadata: dict[str, str],
+    probe: Callable[[], np.ndarray],
 ) -> str:
     """From what the model says of itself and from its shape, never from its name."""
-    if shape.is_dfine:
-        return "dfine"
+    described = f"its output {list(shape.sides)}"
     if len(shape.sides) != 3:
-        raise ValueError(f"its output {list(shape.sides)} is not that of a detector with a known layout")
+        raise ValueError(f"{described} is not that of a detector with a known layout")
+    stated = shape.named or _stated(shape, classes, metadata)
+    if asked and stated and asked != stated:
+        raise ValueError(f"it says that it is in the layout {stated}, not {asked}; leave out --layout")
+    known = stated or (None if asked else _evident(shape, size_xy, classes, metadata, probe))
+    if known and LAYOUTS[known].fits(shape, size_xy):
+        return known
+
+    def fits(name: str) -> bool:
+        layout = LAYOUTS[name]
+        possible = not (stated or layout.outputs) and layout.fits(shape, size_xy)
+        return possible and _makes_sense(layout, probe()[0], size_xy, classes, name == asked)
+
+    if asked and fits(asked):
+        return asked
+    fault = (
+        f"{described} is not in the layout {asked}" if asked else f"it does not say what {described} means"
+    )
+    names = list(filter(fits, LAYOUTS))
+    remedy = f"give --layout: {' or '.join(names)}" if names else "it is in no known layout"
+    raise ValueError(f"{fault}; {remedy}")
+
+
+def _stated(shape: Shape, classes: int, metadata: dict[str, str]) -> str | None:
+    """By the metadata that Ultralytics writes."""
     _, first, second = shape.sides
     turned = "-obb" * (metadata.get("task") == "obb")
     if "rtdetr" in (metadata.get("head", "") + metadata.get("description", "")).lower().replace("-", ""):
         return "rtdetr"
     if metadata.get("end2end") == "True" or ast.literal_eval(metadata.get("args", "{}")).get("nms"):
         return f"end2end{turned}"
+    return f"yolov8{turned}" if "task" in metadata and 4 < first < second else None
+
+
+def _evident(
+    shape: Shape, size_xy: Size, classes: int, metadata: dict[str, str], probe: Callable[[], np.ndarray]
+) -> str | None:
+    _, first, second = shape.sides
     if first < second:
-        if classes and "task" not in metadata and first != 4 + classes:
-            raise _unclear(shape, ["yolov8", "yolov8-obb"])
-        return f"yolov8{turned}"
+        return None if classes and first != 4 + classes else "yolov8"
     if _has_anchors(shape, size_xy, 3):
         return "yolov5"
+    # Decoded centres would span the input.
     if _has_anchors(shape, size_xy, 1):
-        if np.abs(probe()[..., :2]).max() < min(size_xy) / 4:  # decoded centres would span the input
-            return "yolox"
-        raise _unclear(shape, ["yolox-decoded", "yolov5"])
-    if "task" in metadata and second == 6 + bool(turned) and second != 4 + classes:
-        return f"end2end{turned}"
-    raise _unclear(shape, [name for name, layout in LAYOUTS.items() if layout.fits(shape, size_xy)])
+        return "yolox" if np.abs(probe()[..., :2]).max() < min(size_xy) / 4 else None
+    turned = metadata.get("task") == "obb"
+    if "task" in metadata and second == 6 + turned and second != 4 + classes:
+        return f"end2end{'-obb' * turned}"
+    return None
 
 
-def _unclear(shape: Shape, names: list[str]) -> ValueError:
-    remedy = f"give --layout: {' or '.join(names)}" if names else "it is in no known layout"
-    return ValueError(f"it does not say what its output {list(shape.sides)} means; {remedy}")
+def _makes_sense(layout: Layout, output: np.ndarray, size_xy: Size, classes: int, asked: bool) -> bool:
+    """Even for a blank input, most models give weak boxes that lie on it."""
+    try:
+        rows = _scored(layout, output, size_xy, classes, 0)
+        if asked:  # nothing teaches a model to give an area to what it takes for background
+            rows[:, 2:4] = np.maximum(rows[:, 2:4], rows[:, :2] + 0.01)
+        Inspector(size_xy).passed(rows[:: len(rows) // _MOST_FINAL + 1])
+    except ValueError:
+        return False
+    return True
+
+
+def _scored(layout: Layout, output: np.ndarray, size_xy: Size, classes: int, min_score: float) -> np.ndarray:
+    if np.isnan(output).any():
+        raise ValueError("NaN")
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows = layout.rows(output.astype(np.promote_types(output.dtype, "f4"), copy=False), size_xy, classes)
+    if len(rows) and not -0.01 <= rows[:, 4].min() <= rows[:, 4].max() <= 1.01:
+        raise ValueError("scores that are not from 0 to 1")
+    return rows[(rows[:, 4] >= min_score) & (rows[:, 4] > 0)].astype(float)
 
 
 def decode(
     layout: Layout, output: np.ndarray, size_xy: Size, classes: int, min_score: float, iou: float
 ) -> np.ndarray:
-    if np.isnan(output).any():
-        raise ValueError("it returned NaN")
-    rows = layout.rows(output.astype(np.float32, copy=False), size_xy, classes)
-    if len(rows) and not -0.01 <= rows[:, 4].min() <= rows[:, 4].max() <= 1.01:
-        raise ValueError("its scores are not from 0 to 1, so its output is in another --layout")
-    rows = rows[(rows[:, 4] >= min_score) & (rows[:, 4] > 0)].astype(float)
+    """A ValueError goes on from "it returned"."""
+    rows = _scored(layout, output, size_xy, classes, min_score)
     if layout.capped:
         return rows
     if rows.shape[1] == 7:

@@ -1,41 +1,46 @@
 """ONNX models, on onnxruntime."""
 
 import ast
+from functools import cache
 from typing import Any
 
 import cv2
 import numpy as np
 
 from msr_batch.config import DetectorOptions
-from msr_batch.detectors.layouts import LAYOUTS, Shape, choose_layout, decode
+from msr_batch.detectors.answers import Inspector
+from msr_batch.detectors.batching import Batching
+from msr_batch.detectors.layouts import LAYOUTS, Shape, choose_layout, decode, named_layout
 from msr_batch.detectors.protocol import DEFAULT_SIZE, CanvasDetector, input_size
-from msr_batch.errors import DetectorError
+from msr_batch.detectors.thresholds import with_open_thresholds
+from msr_batch.errors import DetectorError, explained
 from msr_batch.runtime import session
 
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+_FEWEST_CAP, _USUAL_CAP = 10, 100
 
 
 class OnnxDetector(CanvasDetector):
     takes_raw = suits_threads = True
+    libraries = ("numpy", "cv2", "onnxruntime")
 
     def __init__(self, name: str, model: bytes, options: DetectorOptions) -> None:
         self._name, self._iou = name, options.merge_iou
+        model, self._thresholds = with_open_thresholds(model)
+        built_in = (round(value.item(), 4) for value in self._thresholds.values())
+        self.min_score = max([self.min_score, *built_in])
         self._session = session(model, options.device)
         metadata = self._session.get_modelmeta().custom_metadata_map
         self.labels = _labels(metadata)
         self._describe_inputs(options, metadata)
-        layout = options.layout or choose_layout(
-            self._output_shape(), self.size_xy, len(self.labels), metadata, self._probe
-        )
-        self._layout = LAYOUTS[layout]
-        shape = self._output_shape()
-        if len(shape.sides) != 3 or not self._layout.fits(shape, self.size_xy):
-            raise ValueError(f"its output {list(shape.sides)} is not in the layout {layout}")
-        self.most_boxes = shape.sides[1] if self._layout.capped else None
+        self._describe_outputs(options, metadata)
         self._describe_pixels(options)
+        self._inspector = Inspector(self.size_xy, sure_from=CanvasDetector.min_score)
+        self._batching = Batching(self._detect)
 
     def _describe_inputs(self, options: DetectorOptions, metadata: dict[str, str]) -> None:
-        self._input, *self._sizes = sorted(self._session.get_inputs(), key=lambda each: -len(each.shape))
+        inputs = (each for each in self._session.get_inputs() if each.name not in self._thresholds)
+        self._input, *self._sizes = sorted(inputs, key=lambda each: -len(each.shape))
         shape = [side if isinstance(side, int) else None for side in self._input.shape]
         if (
             len(self._sizes) > 1
@@ -54,39 +59,62 @@ class OnnxDetector(CanvasDetector):
         if options.input_size and self.size_xy != asked:
             raise ValueError(f"its input is fixed at {width} x {height} px, so --input-size cannot differ")
 
-    def _describe_pixels(self, options: DetectorOptions) -> None:
-        if {len(each) for each in (options.mean, options.std) if each} - {1, self._bands}:
-            raise ValueError(f"--mean and --std take one number, or one for each of its {self._bands} bands")
-        self._scale = np.float32(options.pixel_scale or self._layout.pixel_scale)
-        self._mean, self._std = (
-            np.array(each, np.float32)[:, None, None] if each else None
-            for each in (options.mean, options.std)
-        )
-        self._bgr = (options.channel_order or self._layout.channel_order) == "bgr"
-
-    def _output_shape(self) -> Shape:
+    def _describe_outputs(self, options: DetectorOptions, metadata: dict[str, str]) -> None:
         outputs = {each.name: each.shape for each in self._session.get_outputs()}
-        is_dfine = bool(self._sizes) and {"labels", "boxes", "scores"} <= outputs.keys()
-        sides = outputs["boxes"] if is_dfine else next(iter(outputs.values()))
-        if not sides or not all(isinstance(side, int) for side in sides[1:]):
-            sides = self._probe().shape
-        return Shape(tuple(sides), is_dfine)
+        named = named_layout(outputs, bool(self._sizes))
+        self._outputs = list(LAYOUTS[named].outputs) if named else list(outputs)[:1]
+        blank = (self._fixed_batch or 1, self._bands, *self.size_xy[::-1])
+        probe = cache(lambda: self._run(np.zeros(blank, np.float32)))
+        sides = outputs[self._outputs[0]]
+        if varies := not sides or not all(isinstance(side, int) for side in sides[1:]):
+            sides = [*probe().shape[:-1], probe().shape[-1] - (named == "mmdeploy")]  # less its labels
+        self._layout_name = choose_layout(
+            options.layout, Shape(tuple(sides), named), self.size_xy, len(self.labels), metadata, probe
+        )
+        self._layout = LAYOUTS[self._layout_name]
+        if self._layout.capped:
+            # A list that is only as long as it need be hides its cap. Too low a guess costs only time.
+            self.most_boxes = _USUAL_CAP if varies and sides[1] < _FEWEST_CAP else sides[1]
 
-    def _probe(self) -> np.ndarray:
-        return self._run(np.zeros((self._fixed_batch or 1, self._bands, *self.size_xy[::-1]), np.float32))
+    def _describe_pixels(self, options: DetectorOptions) -> None:
+        layout, scale = self._layout, self._layout.pixel_scale
+        mean, std = options.mean or layout.mean, options.std or layout.std
+        if {len(each) for each in (mean, std) if each} - {1, self._bands}:
+            raise ValueError(f"--mean and --std take one number, or one for each of its {self._bands} bands")
+        if self._layout_name == "mmdeploy":
+            if not (std or options.pixel_scale) or (self._bands == 3 and not options.channel_order):
+                raise ValueError(
+                    "an MMDeploy export does not say what pixels it takes; give --channel-order, --mean and "
+                    "--std as in the Normalize step of its pipeline.json, such as "
+                    "--channel-order rgb --mean 123.675,116.28,103.53 --std 58.395,57.12,57.375"
+                )
+            scale = 1 if std and max(std) >= 1 else scale  # its own settings are in grey levels
+        self._scale = np.float32(options.pixel_scale or scale)
+        self._mean, self._std = (
+            np.array(each, np.float32)[:, None, None] if each else None for each in (mean, std)
+        )
+        self._bgr = (options.channel_order or layout.channel_order) == "bgr"
 
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
-        step, found = self._fixed_batch or len(canvases), []
+        if not (step := self._fixed_batch):
+            return self._batching.detect(canvases, min_score)
+        parts = (canvases[start : start + step] for start in range(0, len(canvases), step))
+        return [rows for part in parts for rows in self._detect(part, min_score)]
+
+    def _detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
+        with explained(DetectorError, f"the model {self._name} failed"):
+            outputs = self._run(self._prepared(canvases), min_score)[: len(canvases)]
         try:
-            for start in range(0, len(canvases), step):
-                part = canvases[start : start + step]
-                for output in self._run(self._prepared(part))[: len(part)]:
-                    found.append(
-                        decode(self._layout, output, self.size_xy, len(self.labels), min_score, self._iou)
-                    )
-        except Exception as error:  # onnxruntime's errors share no narrower base
-            raise DetectorError(f"the model {self._name} failed: {error}") from None
-        return found
+            return [
+                self._inspector.passed(
+                    decode(self._layout, output, self.size_xy, len(self.labels), min_score, self._iou)
+                )
+                for output in outputs
+            ]
+        except ValueError as error:
+            raise DetectorError(
+                f"the model {self._name}, read in the layout {self._layout_name}, returned {error}"
+            ) from None
 
     def _prepared(self, canvases: np.ndarray) -> np.ndarray:
         if self._bands == 1 and canvases.shape[3] == 3:
@@ -100,12 +128,14 @@ class OnnxDetector(CanvasDetector):
             values /= self._std
         return batch
 
-    def _run(self, batch: np.ndarray) -> np.ndarray:
+    def _run(self, batch: np.ndarray, min_score: float = 1) -> np.ndarray:
         inputs: dict[str, Any] = {self._input.name: batch.astype(_INPUT_TYPES[self._input.type], copy=False)}
-        if not self._sizes:
-            return self._session.run(None, inputs)[0]
-        inputs[self._sizes[0].name] = np.tile(np.array(self.size_xy, np.int64), (len(batch), 1))
-        return np.dstack(self._session.run(["boxes", "scores", "labels"], inputs))
+        for name, value in self._thresholds.items():
+            inputs[name] = np.full_like(value, min(value.item(), min_score))
+        if self._sizes:
+            inputs[self._sizes[0].name] = np.tile(np.array(self.size_xy, np.int64), (len(batch), 1))
+        outputs = self._session.run(self._outputs, inputs)
+        return np.dstack(outputs) if len(outputs) > 1 else outputs[0]
 
 
 def _labels(metadata: dict[str, str]) -> dict[int, str]:

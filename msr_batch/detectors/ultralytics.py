@@ -7,6 +7,7 @@ import numpy as np
 
 from msr_batch.config import DetectorOptions
 from msr_batch.detections import boxes
+from msr_batch.detectors.batching import Batching
 from msr_batch.detectors.opencv import as_file
 from msr_batch.detectors.protocol import DEFAULT_SIZE, CanvasDetector, input_size
 from msr_batch.detectors.pytorch import check_device, extra, use_one_core
@@ -15,6 +16,7 @@ from msr_batch.errors import DetectorError, explained
 
 class UltralyticsDetector(CanvasDetector):
     most_boxes = 300  # some heads give no more, whatever they are asked for
+    libraries = ("torch", "ultralytics")
 
     def __init__(self, name: str, model: bytes, options: DetectorOptions) -> None:
         os.environ.setdefault("YOLO_AUTOINSTALL", "false")
@@ -26,6 +28,7 @@ class UltralyticsDetector(CanvasDetector):
         if self._model.task == "classify":
             raise ValueError("it classifies images, and gives no boxes")
         self._name, self._options, self._lock = name, options, threading.Lock()
+        self._batching = Batching(self._detect)
         self.labels = dict(self._model.names)
         trained = np.broadcast_to(self._model.overrides.get("imgsz", DEFAULT_SIZE), 2).tolist()
         self.size_xy = input_size(options, (trained[1], trained[0]))
@@ -33,6 +36,9 @@ class UltralyticsDetector(CanvasDetector):
             raise ValueError("its input's sides must be multiples of 32 px")
 
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
+        return self._batching.detect(canvases, min_score)
+
+    def _detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         with self._lock, explained(DetectorError, f"the model {self._name} failed"):
             use_one_core()
             results = self._model.predict(

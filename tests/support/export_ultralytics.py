@@ -16,6 +16,7 @@ MODELS = {
     "raw": (DetectionModel, "yolov8n.yaml", {}),
     "dynamic": (DetectionModel, "yolo11n.yaml", {"dynamic": True}),
     "nms": (DetectionModel, "yolov8n.yaml", {"nms": True, "conf": 0.01, "iou": 0.5}),
+    "nms-dynamic": (DetectionModel, "yolov8n.yaml", {"nms": True, "dynamic": True, "conf": 0.9, "iou": 0.5}),
     "obb": (OBBModel, "yolov8n-obb.yaml", {}),
     "end2end": (DetectionModel, "yolo26n.yaml", {"nms": False}),
     "end2end-obb": (OBBModel, "yolo26n-obb.yaml", {"nms": False}),
@@ -59,6 +60,8 @@ for name in sys.argv[1:]:
     exported = YOLO(f"{name}.pt", task="obb" if "obb" in name else "detect").export(
         format="onnx", imgsz=SIDE, simplify=False, **MODELS[name][2]
     )
+    if name == "nms-dynamic":  # it has the weights of "nms", and gives nothing at its own threshold
+        continue
     scores = np.sort(predict(exported, image, 0.001)[:, 4])[::-1][:13]
     threshold = float(scores[-2:].mean())
     saved = {"image": image, "threshold": threshold, "rows": predict(exported, image, threshold)}

@@ -24,7 +24,7 @@ def write_yolo(path, side=256, batch="batch", names="{0: 'red', 1: 'blue'}"):
         "cells",
         [helper.make_tensor_value_info("images", TensorProto.FLOAT, [batch, 3, side, side])],
         [helper.make_tensor_value_info("output0", TensorProto.FLOAT, [batch, 6, anchors.shape[2]])],
-        [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
+        _tensors(constants),
     )
     return _save(path, graph, {"names": names})
 
@@ -44,26 +44,68 @@ def write_fixed(path, outputs, takes_sizes=False, **metadata):
     return _save(path, helper.make_graph(nodes, "fixed", inputs, results), metadata)
 
 
-def write_echo(path):
-    """End to end: one box, whose corners are the first pixel's three values as the model got them."""
-    constants = {
-        "starts": [0, 0],
-        "ends": [1, 1],
-        "axes": [2, 3],
-        "shape": [1, 1, 3],
-        "rest": np.float32([[[999, 1, 0]]]),
-    }
+def write_echo(path, labels=None):
+    """One box. Its first three sides are 20, 20 and 40, plus the first pixel's values as the model got them.
+
+    It is end to end, unless it is given `labels` to go beside it, as MMDeploy's are.
+    """
+    constants = {"starts": [0, 0], "ends": [1, 1], "axes": [2, 3], "shape": [1, 1, 3]}
+    constants |= {"base": np.float32([20, 20, 40]), "rest": np.float32([[[60, 1] + [0] * (labels is None)]])}
     nodes = [
         helper.make_node("Slice", ["images", "starts", "ends", "axes"], ["pixel"]),
         helper.make_node("Reshape", ["pixel", "shape"], ["values"]),
-        helper.make_node("Concat", ["values", "rest"], ["output0"], axis=2),
+        helper.make_node("Add", ["values", "base"], ["sides"]),
+        helper.make_node("Concat", ["sides", "rest"], ["dets"], axis=2),
     ]
-    ends = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-        for name, shape in (("images", [1, 3, 64, 64]), ("output0", [1, 1, 6]))
+    results = [_port("dets", [1, 1, 5 + (labels is None)])]
+    if labels is not None:
+        constants["labels"] = labels
+        results.append(_port("labels", [1, 1], TensorProto.INT64))
+    graph = helper.make_graph(nodes, "echo", [_port("images", [1, 3, 64, 64])], results, _tensors(constants))
+    return _save(path, graph, {"end2end": "True"} if labels is None else {})
+
+
+def write_forgetful(path, places):
+    """End to end, for any batch. Its box scores an input's mean, only in the first `places` of a batch."""
+    constants = {"box": np.float32([[[8, 8, 24, 24, 0, 0]]]), "score": np.float32([[[0, 0, 0, 0, 1, 0]]])}
+    constants |= {"rows": [-1, 1, 1], "first": 0, "zero": np.float32(0)}
+    constants |= {"places": np.float32(places)}
+    nodes = [
+        helper.make_node("ReduceMean", ["images"], ["mean"], axes=[1, 2, 3]),
+        helper.make_node("Reshape", ["mean", "rows"], ["means"]),
+        helper.make_node("Pow", ["means", "zero"], ["ones"]),
+        helper.make_node("CumSum", ["ones", "first"], ["place"]),
+        helper.make_node("LessOrEqual", ["place", "places"], ["answered"]),
+        helper.make_node("Where", ["answered", "means", "zero"], ["kept"]),
+        helper.make_node("Mul", ["kept", "score"], ["scores"]),
+        helper.make_node("Add", ["scores", "box"], ["output0"]),
     ]
-    initial = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
-    return _save(path, helper.make_graph(nodes, "echo", ends[:1], ends[1:], initial), {"end2end": "True"})
+    ends = [_port("images", ["batch", 3, 64, 64])], [_port("output0", ["batch", 1, 6])]
+    return _save(path, helper.make_graph(nodes, "forgetful", *ends, _tensors(constants)), {"end2end": "True"})
+
+
+def write_suppressing(path, threshold):
+    """As MMDeploy's: of three boxes that score 0.9, 0.45 and 0.1, those that pass a built-in threshold."""
+    dets = np.float32([[[0, 0, 9, 9, 0.9], [20, 0, 29, 9, 0.45], [40, 0, 49, 9, 0.1]]])
+    constants = {"all": dets, "boxes": dets[..., :4], "scores": dets[None, ..., 4], "classes": [[0, 1, 2]]}
+    constants |= {"most": [100], "iou": np.float32([0.5]), "least": np.float32([threshold]), "last": 2}
+    nodes = [
+        helper.make_node("NonMaxSuppression", ["boxes", "scores", "most", "iou", "least"], ["chosen"]),
+        helper.make_node("Gather", ["chosen", "last"], ["numbers"], axis=1),
+        helper.make_node("Gather", ["all", "numbers"], ["dets"], axis=1),
+        helper.make_node("Gather", ["classes", "numbers"], ["labels"], axis=1),
+    ]
+    results = [_port("dets", [1, "n", 5]), _port("labels", [1, "n"], TensorProto.INT64)]
+    graph = helper.make_graph(nodes, "nms", [_port("input", [1, 3, 64, 64])], results, _tensors(constants))
+    return _save(path, graph, {})
+
+
+def _port(name, shape, kind=TensorProto.FLOAT):
+    return helper.make_tensor_value_info(name, kind, shape)
+
+
+def _tensors(constants):
+    return [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
 
 
 def _save(path, graph, metadata):
