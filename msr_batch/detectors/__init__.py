@@ -44,7 +44,7 @@ def _load(name: str, make: Callable[[DetectorOptions], Detector], options: Detec
 
 
 def _choose(spec: str | Callable[..., Any]) -> tuple[str, Callable[[DetectorOptions], Detector], Any]:
-    """Its name, what makes it, and what its answers depend on."""
+    """Its name, what makes it, and what tells it from others."""
     if callable(spec):
         return function.from_callable(spec)
     name, (kind, _, argument) = without_secrets(spec), spec.partition(":")

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import pickletools
 import sys
 import types
 import uuid
@@ -16,21 +17,24 @@ import cloudpickle
 import numpy as np
 
 from msr_batch.config import DetectorOptions
+from msr_batch.detectors.answers import Inspector
+from msr_batch.detectors.dependencies import Dependencies, watching
 from msr_batch.detectors.protocol import CanvasDetector, Detector, WindowDetector, input_size
+from msr_batch.digest import digest
 from msr_batch.errors import DetectorError
 from msr_batch.options import pair
 
 _ROW = "rows of six numbers: x_min, y_min, x_max, y_max, score, class"
 _STATED = ("input_size", "stride")
-_IMPORTED: dict[str, bytes | None] = {}
+_Found = tuple[Any, Dependencies]
 Choice = tuple[str, Callable[[DetectorOptions], Detector], Any]
 
 
 class _Function(Detector):
     min_score, score_range, channels, takes_raw = 0.0, (-np.inf, np.inf), None, True
 
-    def __init__(self, name: str, function: Any, options: DetectorOptions) -> None:
-        self._name, self._function, self.size_xy = name, function, input_size(options)
+    def __init__(self, name: str, function: Any, uses: Dependencies, options: DetectorOptions) -> None:
+        self._name, self._function, self._uses, self.size_xy = name, function, uses, input_size(options)
         names = getattr(function, "labels", {})
         self.labels = {
             int(key): str(label)
@@ -40,12 +44,23 @@ class _Function(Detector):
         if hasattr(function, "bands"):
             self.defaults |= {"bands": function.bands}
 
+    def depends_on(self) -> Any:
+        return super().depends_on(), self._uses.contents()
+
 
 class FunctionDetector(_Function, CanvasDetector):
+    def __init__(self, name: str, function: Any, uses: Dependencies, options: DetectorOptions) -> None:
+        super().__init__(name, function, uses, options)
+        self.most_boxes, self._inspector = getattr(function, "most_boxes", None), Inspector(self.size_xy)
+
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         with _user_code(f"the detector {self._name} failed"):
             answers = [self._function(canvas) for canvas in canvases]
-        return [rows[rows[:, 4] >= min_score] for rows in map(self._checked, answers)]
+        found = [rows[rows[:, 4] >= min_score] for rows in map(self._checked, answers)]
+        try:
+            return [self._inspector.passed(rows) for rows in found]
+        except ValueError as error:
+            raise DetectorError(f"the detector {self._name} returned {error}") from None
 
     def _checked(self, answer: Any) -> np.ndarray:
         try:
@@ -72,8 +87,8 @@ class FunctionDetector(_Function, CanvasDetector):
 class FunctionClassifier(_Function, WindowDetector):
     min_score = 0.5
 
-    def __init__(self, name: str, function: Any, options: DetectorOptions) -> None:
-        super().__init__(name, function, options)
+    def __init__(self, name: str, function: Any, uses: Dependencies, options: DetectorOptions) -> None:
+        super().__init__(name, function, uses, options)
         if not options.input_size or not options.stride:
             raise ValueError("a per-window classifier needs --input-size, the size of its window")
         self.stride_xy = pair(options.stride)
@@ -93,20 +108,16 @@ class FunctionClassifier(_Function, WindowDetector):
         return rows[rows[:, 2] >= min_score]
 
 
-def _load(name: str, find: Callable[[], Any], options: DetectorOptions) -> Detector:
+def _load(name: str, find: Callable[[], _Found], options: DetectorOptions) -> Detector:
     with _user_code(f"cannot load the detector {name}"):
-        function = find()
+        function, uses = find()
         inspect.signature(function).bind("an image")
     options = options.with_defaults(
         {key: getattr(function, key) for key in _STATED if isinstance(getattr(function, key, None), tuple)}
     )
     if options.device != "cpu":
         raise ValueError("a function chooses its own device; --resource runs it on the workers that have one")
-    if options.stride:
-        return FunctionClassifier(name, function, options)
-    detector = FunctionDetector(name, function, options)
-    detector.most_boxes = getattr(function, "most_boxes", None)
-    return detector
+    return (FunctionClassifier if options.stride else FunctionDetector)(name, function, uses, options)
 
 
 def from_callable(function: Callable[..., Any]) -> Choice:
@@ -114,7 +125,7 @@ def from_callable(function: Callable[..., Any]) -> Choice:
     with _user_code(f"cannot send the detector {name} to the workers"):
         pickled = cloudpickle.dumps(function)
     module = getattr(function, "__module__", None) or ""
-    return _choice(name, partial(_unpickle, pickled, module), pickled, _module_code(module))
+    return _choice(name, partial(_unpickle, pickled), pickled, _module_code(module))
 
 
 def from_file(path: str, code: bytes, attribute: str) -> Choice:
@@ -128,7 +139,7 @@ def from_module(module: str, attribute: str) -> Choice:
     return _choice(name, find, _module_code(module))
 
 
-def _choice(name: str, find: Callable[[], Any], *code: bytes) -> Choice:
+def _choice(name: str, find: Callable[[], _Found], *code: bytes) -> Choice:
     return name, partial(_load, name, find), (name, *code)
 
 
@@ -137,44 +148,34 @@ def _module_code(module: str) -> bytes:
     return Path(path).read_bytes() if path and Path(path).is_file() else b""
 
 
-def _run_file(path: str, code: bytes, attribute: str) -> Any:
-    _allow_imports_from(str(Path(path).parent))
+def _run_file(path: str, code: bytes, attribute: str) -> _Found:
     module = types.ModuleType(f"msr_batch_detector_{uuid.uuid4().hex}")
     module.__file__ = path
     sys.modules[module.__name__] = module  # dataclasses and pickle look their module up
-    exec(compile(code, path, "exec"), module.__dict__)
+    with watching(path, str(Path(path).parent)) as uses:
+        exec(compile(code, path, "exec"), module.__dict__)
+        uses.add_source(code, Path(path).parent)
     if not hasattr(module, attribute):
         raise AttributeError(f"the file defines no {attribute}")
-    return getattr(module, attribute)
+    return getattr(module, attribute), uses
 
 
-def _import(module: str, attribute: str, folder: str) -> Any:
-    _allow_imports_from(folder)
-    with _as_on_disk(module):
-        return attrgetter(attribute)(importlib.import_module(module))
+def _import(module: str, attribute: str, folder: str) -> _Found:
+    with watching(f"{folder}:{module}", folder) as uses:
+        function = attrgetter(attribute)(importlib.import_module(module))
+        uses.add_modules([module])
+    return function, uses
 
 
-def _unpickle(pickled: bytes, module: str) -> Any:
-    with _as_on_disk(module):
-        return cloudpickle.loads(pickled)
-
-
-@contextmanager
-def _as_on_disk(module: str) -> Iterator[None]:
-    """A worker outlives its jobs, and would go on with the code that it first imported."""
-    if (
-        module != "__main__"
-        and module in sys.modules
-        and _IMPORTED.get(module) not in (None, _module_code(module))
-    ):
-        importlib.reload(sys.modules[module])
-    yield
-    _IMPORTED[module] = _module_code(module) or None
-
-
-def _allow_imports_from(folder: str) -> None:
-    if folder not in sys.path:
-        sys.path.append(folder)
+def _unpickle(pickled: bytes) -> _Found:
+    """The pickle holds a closure's values, but of modules and files only the names."""
+    words = {word for _, word, _ in pickletools.genops(pickled) if isinstance(word, str)}
+    with watching(digest(pickled)) as uses:
+        function = cloudpickle.loads(pickled)
+        uses.add_modules(words & set(sys.modules))
+        for word in words:
+            uses.add_weights(word, Path.cwd())
+    return function, uses
 
 
 @contextmanager

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib import import_module
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from msr_batch.config import DetectorOptions
+from msr_batch.digest import digest
 from msr_batch.options import pair
 
 DEFAULT_SIZE = 640
@@ -23,6 +25,11 @@ class Detector:
     takes_raw = False  # whether it can take values that are not 8-bit
     suits_threads = False  # whether several threads can run it at once, each on a core
     defaults: Mapping[str, Any] = MappingProxyType({})  # settings that suit it
+    libraries: tuple[str, ...] = ("numpy", "cv2")  # that work out its answers
+
+    def depends_on(self) -> Any:
+        """What its answers depend on, besides the file or the name that the user gave."""
+        return [import_module(name).__version__ for name in self.libraries]
 
 
 class CanvasDetector(Detector, ABC):
@@ -55,9 +62,14 @@ class Recipe:
     """All that a worker with no shared disk needs to load a detector."""
 
     name: str
-    fingerprint: str  # changes when the detector's answers may
+    fingerprint: str  # tells one detector from another; profiles store it, so its value must not change
     make: Callable[[DetectorOptions], Detector]
     options: DetectorOptions
+    contents: str = ""  # changes when the detector's answers may; see `with_contents`
+
+    def with_contents(self, loaded: Detector) -> "Recipe":
+        """Only loading shows which code, weights and libraries it uses."""
+        return replace(self, contents=digest(self.fingerprint, loaded.depends_on()))
 
     def load(self, device: str | None = None) -> Detector:
         return self.make(self.options.model_copy(update={"device": device or self.options.device}))

@@ -88,7 +88,7 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         tuple(scenes),
         copies,
         _octaves(scenes, settings, rules),
-        recipe,
+        recipe.with_contents(detector),
         settings.resource,
     )
     names = {"sources": [each if isinstance(each, str) else "ARRAY" for each in typed.sources]}
