@@ -181,7 +181,7 @@ def _listen() -> None:
 
 
 def _file_of(module: str) -> str | None:
-    return getattr(getattr(sys.modules.get(module), "__spec__", None), "origin", None)
+    return getattr(sys.modules.get(module), "__dict__", {}).get("__file__")  # so that a lazy one sleeps on
 
 
 def _is_data(file: str) -> bool:
