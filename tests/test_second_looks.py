@@ -25,17 +25,18 @@ def close_beside(score):
     return Look.CLOSE, np.array([960, 928, 1104, 1072]), 55, score
 
 
-def due(*seen, follow_hints=True):
+def findings_of(*seen):
     crops, sightings = [], []
     for number, (look, rect, margin, score) in enumerate(seen):
         crops.append(make_crops(0, [rect], [rect - margin * boxes.OUTWARD], look))
         [placed] = pack(crops[-1], (640, 640))
         rows = np.array([[*BOX - np.tile(rect[:2], 2), score, 0]])
-        sightings.append(map_back(rows, placed, number, OCTAVES, [None]))
-    findings = Findings(
-        RULES, OCTAVES, np.concatenate(crops), np.arange(len(crops)), np.concatenate(sightings)
-    )
-    return second_looks(findings, 16, follow_hints)
+        sightings.append(map_back(rows[rows[:, 4] > 0], placed, number, OCTAVES, [None]))
+    return Findings(RULES, OCTAVES, np.concatenate(crops), np.arange(len(crops)), np.concatenate(sightings))
+
+
+def due(*seen, follow_hints=True):
+    return second_looks(findings_of(*seen), 16, follow_hints)
 
 
 @pytest.mark.parametrize(
@@ -57,3 +58,20 @@ def test_what_is_settled_gets_none(seen):
 
 def test_a_fixed_budget_follows_no_hint():
     assert not len(due(close_beside(0.8), follow_hints=False))
+
+
+SLICE_BESIDE = Look.SLICE, np.array([384, 640, 1024, 1280]), 64, 0.99
+
+
+@pytest.mark.parametrize(
+    ("seen", "count"),
+    [
+        ([SLICE_BESIDE, (Look.SLICE, np.array([896, 640, 1536, 1280]), 64, 0)], 1),
+        ([SLICE_BESIDE, glance(64, 0)], 1),
+        ([SLICE_BESIDE], 0),
+        ([close_beside(0.99), glance(64, 0)], 0),
+    ],
+    ids=["a slice missed it", "a glance missed it", "not searched", "in a packed crop's margin"],
+)
+def test_a_sure_box_in_a_margin_counts_only_from_a_slice_and_in_a_searched_place(seen, count):
+    assert len(findings_of(*seen).detections) == count

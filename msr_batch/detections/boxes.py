@@ -3,6 +3,7 @@
 import numpy as np
 
 OUTWARD = np.array([-1, -1, 1, 1])
+FAR = 2.0**31  # beyond any scene, where an infinite side will not do
 
 
 def area(boxes: np.ndarray) -> np.ndarray:

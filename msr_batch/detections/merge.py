@@ -1,19 +1,22 @@
 """Reduce sightings to objects: each once, whole, and apart from its neighbours.
 
-Only sightings from different crops are compared, since the detector has already told apart those of
-one crop. Pieces cut by a crop's edge give way to a whole sighting, or else are joined. An object is kept
-if a crop that owns its place saw it: the others saw it with less around it.
+The detector has already told apart the boxes of one crop, so a sighting is the same object as at most one in
+each other crop: the one that it fits best. Pieces cut by a crop's edge give way to a whole sighting, or else
+are joined. An object is kept if a crop that owns its place saw it, or if another was sure of it.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from msr_batch.detections import boxes, shapes
+from msr_batch.detections import boxes, pieces, shapes
 from msr_batch.detections.sightings import cut_sides, is_cut, mostly_inside
 
-# Two pieces of a long slanted object share as little as this.
-_PIECES_SHARE = 0.1
+# Against labels, most boxes that only a slice's margin shows are wrong unless they score this much.
+_SURE = 0.8
+# Under this score, a box that shares so much with a surer one is mostly a second box for the same object.
+_WEAK, _SHARED = 0.6, 0.5
+_OTHER_SIZE = 10  # times the area: one such object may well lie on the other
 
 
 class Merging(NamedTuple):
@@ -30,89 +33,143 @@ def merge(sightings: np.ndarray, merging: Merging) -> np.ndarray:
 
 def merge_near(sightings: np.ndarray, merging: Merging) -> tuple[np.ndarray, np.ndarray]:
     """The objects that their surroundings settle; and the pieces that may reach far, with all they touch."""
-    found = _drop_pieces_of_whole(in_reading_order(sightings), merging)
-    cut = is_cut(found)
-    whole, pieces = _drop_repeats(found[~cut], merging), found[cut]
-    touched = np.unique(boxes.touching_pairs(whole["box"], pieces["box"], whole["scene"], pieces["scene"])[0])
-    settled = np.delete(whole, touched)
-    return settled[settled["owned"]], np.concatenate([whole[touched], pieces])
+    found = in_reading_order(sightings)
+    cut, touching, views = is_cut(found), _touching(found), _views(found, merging)
+    i, j = _rivals(found, merging, *touching)
+    whole, same, fits = ~cut[i] & ~cut[j], np.ones(len(i), bool), np.empty(len(i))
+    fits[whole], fits[~whole] = shapes.iou(found, i[whole], j[whole]), pieces.fit(found, i[~whole], j[~whole])
+    if not merging.windows:
+        outdone, outdone_by_whole = _outdone(views, i, j, fits, whole)
+        # A piece fits less surely than a whole box, so one alone does not part two whole boxes.
+        same = ~np.where(whole, outdone.all(axis=0) | outdone_by_whole.any(axis=0), outdone.any(axis=0))
+
+    left = _without_parts(found, cut, i[same], j[same])
+    same &= whole & (fits >= merging.iou)
+    left &= _without_repeats(found, cut, i[same], j[same])
+    left &= _without_echoes(found, cut, merging, *_among(left & ~cut, *touching))
+    i, j = _among(left, *touching)
+    unsettled = cut.copy()
+    unsettled[i[cut[j]]] = unsettled[j[cut[i]]] = True
+    return found[left & ~unsettled & _believed(found, cut)], found[left & unsettled]
 
 
 def merge_rest(unsettled: np.ndarray, merging: Merging) -> np.ndarray:
     found = in_reading_order(unsettled)
-    cut = is_cut(found)
-    found = _drop_repeats(np.concatenate([found[~cut], _join(found[cut], merging)]), merging)
-    return found[found["owned"]]
+    cut, views = is_cut(found), _views(found, merging)
+    i, j = _rivals(found[cut], merging, *_touching(found[cut]))
+    joined, seen_by = pieces.join(found[cut], views[cut], np.append(i, j), np.append(j, i))
+    found, seen_by = (
+        np.concatenate([joined, found[~cut]]),
+        seen_by + [{view} for view in views[~cut].tolist()],
+    )
+
+    cut, touching = is_cut(found), _touching(found)
+    i, j = _rivals(found, merging, *touching)
+    left = _without_parts(found, cut, i, j)
+    i, j = _among(left, i[i < len(joined)], j[i < len(joined)])
+    same = shapes.iou(found, i, j) >= merging.iou
+    same[same] = [seen_by[a].isdisjoint(seen_by[b]) for a, b in zip(i[same], j[same], strict=True)]
+    left &= _without_repeats(found, cut, i[same], j[same])
+    left &= _without_echoes(found, cut, merging, *_among(left, *touching))
+    return found[left & _believed(found, cut)]
 
 
 def in_reading_order(found: np.ndarray) -> np.ndarray:
     x0, y0, x1, y1 = found["box"].T
-    ties = (*found["seen"].T, found["score"], found["label"], x1, y1)
-    return found[np.lexsort((*ties, x0, y0, found["scene"]))]
+    place = x0, y0, found["scene"]
+    order = np.lexsort(place)
+    # Each key is a pass over millions of boxes, so the others are spent only on those that tie.
+    level = np.diff(x0[order], prepend=np.nan, append=np.nan) == 0
+    tied = level[1:] | level[:-1]
+    keys = *found["seen"].T, found["score"], found["label"], x1, y1, *place
+    among = order[tied]
+    order[tied] = among[np.lexsort([key[among] for key in keys])]
+    return found[order]
+
+
+def _touching(found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair once, the earlier first."""
+    box, scene = np.ascontiguousarray(found["box"]), found["scene"]
+    i, j = boxes.touching_pairs(box, box, scene, scene)
+    return i[i < j], j[i < j]
+
+
+def _among(chosen: np.ndarray, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    both = chosen[i] & chosen[j]
+    return i[both], j[both]
+
+
+def _views(found: np.ndarray, merging: Merging) -> np.ndarray:
+    """A number for each set of boxes that the detector has told apart: a crop's, or those of one class."""
+    crop = found["crop"].astype(np.int64)
+    if not merging.class_blind:
+        return crop
+    return np.unique((crop << 32) + found["label"], return_inverse=True)[1]
 
 
 def _rivals(
-    found: np.ndarray, merging: Merging, among: np.ndarray | None = None
+    found: np.ndarray, merging: Merging, i: np.ndarray, j: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Ordered pairs that may be the same object. The first of each is `among` these."""
-    among = np.arange(len(found)) if among is None else among
-    box, scene = found["box"], found["scene"]
-    i, j = boxes.touching_pairs(box[among], box, scene[among], scene)
-    i, crop, label = among[i], found["crop"], found["label"]
-    possible = np.where(
-        label[i] == label[j], i != j if merging.windows else crop[i] != crop[j], merging.class_blind
-    )
+    """The pairs that may be the same object."""
+    crop, label = found["crop"], found["label"]
+    possible = np.where(label[i] == label[j], merging.windows | (crop[i] != crop[j]), merging.class_blind)
     return i[possible], j[possible]
 
 
-def _drop_pieces_of_whole(found: np.ndarray, merging: Merging) -> np.ndarray:
-    cut = cut_sides(found["box"], found["seen"])
-    piece, whole = _rivals(found, merging, np.flatnonzero(cut.any(axis=1)))
-    reaches_cut = (cut_sides(found["box"][whole], found["seen"][piece]) & cut[piece]).any(axis=1)
-    part_of = reaches_cut & ~cut[whole].any(axis=1)
+def _outdone(
+    views: np.ndarray, i: np.ndarray, j: np.ndarray, fits: np.ndarray, whole: np.ndarray
+) -> np.ndarray:
+    """For both of each pair, whether it fits another box in its partner's view better; and a whole one."""
+    span = int(views.max(initial=0)) + 1
+    keys, key = np.unique(np.stack([i * span + views[j], j * span + views[i]]), return_inverse=True)
+    best = np.zeros((2, len(keys)))
+    for row, merit in zip(best, (fits, fits * whole), strict=True):
+        np.maximum.at(row, key.ravel(), np.tile(merit, 2))
+    return best[:, key.reshape(2, -1)] > fits
+
+
+def _without_parts(found: np.ndarray, cut: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """Mark all but the pieces that are part of their whole partner, which inherits their ownership."""
+    i, j = i[cut[i] != cut[j]], j[cut[i] != cut[j]]
+    piece, whole = np.where(cut[i], i, j), np.where(cut[i], j, i)
+    box, seen = found["box"], found["seen"][piece]
+    part_of = (cut_sides(box[whole], seen) & cut_sides(box[piece], seen)).any(axis=1)
     part_of[part_of] = mostly_inside(found[piece[part_of]], found[whole[part_of]])
     piece, whole = piece[part_of], whole[part_of]
     found["owned"][whole[found["owned"][piece]]] = True
-    return np.delete(found, piece)
+    return np.bincount(piece, minlength=len(found)) == 0
 
 
-def _join(pieces: np.ndarray, merging: Merging) -> np.ndarray:
-    """Link each piece to its best match in each other crop, judged where both crops saw."""
-    i, j = _rivals(pieces, merging)
-    both_saw = boxes.intersection(pieces["seen"][i], pieces["seen"][j])
-    share = boxes.iou(*(boxes.intersection(pieces["box"][side], both_saw) for side in (i, j)))
-    crop, count = pieces["crop"], len(pieces)
-    span = int(crop.max(initial=0)) + 1
-    mutual = boxes.best_per_key(i * span + crop[j], share) & boxes.best_per_key(j * span + crop[i], share)
-    linked = mutual & (share >= _PIECES_SHARE)
-    group = _connected(count, i[linked], j[linked])
-
-    surest = boxes.best_per_key(group, pieces["score"])
-    joined, place = pieces[surest], np.empty(count, np.intp)
-    place[group[surest]] = np.arange(len(joined))
-    for field in ("box", "seen"):
-        np.minimum.at(joined[field][:, :2], place[group], pieces[field][:, :2])
-        np.maximum.at(joined[field][:, 2:], place[group], pieces[field][:, 2:])
-    joined["owned"][place[group[pieces["owned"]]]] = True
-    for index in np.flatnonzero(shapes.is_turned(joined)).tolist():
-        joined["turned"][index] = shapes.turned_around(pieces[place[group] == index], joined["box"][index])
-    return joined
-
-
-def _connected(count: int, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    group = np.arange(count)
-    while (group[i] != group[j]).any():
-        np.minimum.at(group, np.concatenate([i, j]), group[np.concatenate([j, i])])
-        group = group[group]
-    return group
-
-
-def _drop_repeats(found: np.ndarray, merging: Merging) -> np.ndarray:
-    """Non-maximum suppression, in which a whole and owned sighting beats a higher score."""
-    found = found[np.lexsort((-found["score"], ~found["owned"], is_cut(found)))]
-    better, worse = _rivals(found, merging)
-    better, worse = better[better < worse], worse[better < worse]
-    same = shapes.iou(found, better, worse) >= merging.iou
-    staying = boxes.suppressors(len(found), better[same], worse[same])
+def _without_repeats(found: np.ndarray, cut: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """Non-maximum suppression over these pairs, in which a whole and owned sighting beats a higher score."""
+    rank = np.empty(len(found), np.intp)
+    rank[np.lexsort((-found["score"], ~found["owned"], cut))] = np.arange(len(found))
+    better, worse = np.where(rank[i] < rank[j], (i, j), (j, i))
+    order = np.argsort(rank[better], kind="stable")
+    staying = boxes.suppressors(len(found), better[order], worse[order])
     found["owned"][staying[found["owned"]]] = True
-    return found[staying == np.arange(len(found))]
+    return staying == np.arange(len(found))
+
+
+def _without_echoes(
+    found: np.ndarray, cut: np.ndarray, merging: Merging, i: np.ndarray, j: np.ndarray
+) -> np.ndarray:
+    """Mark all but the second boxes for an owned one's object: weak ones, and those in another's margin."""
+    if merging.windows:
+        return np.ones(len(found), bool)
+    owned, score, label, crop = (found[field] for field in ("owned", "score", "label", "crop"))
+    i, j = np.append(i, j), np.append(j, i)
+    weaker = ~cut[i] & (score[j] < np.minimum(score[i], _WEAK))
+    doubted = owned[i] & np.where(owned[j], weaker, (crop[i] != crop[j]) & (score[j] >= _SURE))
+    i, j = i[doubted], j[doubted]
+    measured = shapes.areas(found[i], found[j])
+    smaller, larger = np.sort(measured[1:], axis=0)
+    on_it = (measured[0] >= _SHARED * smaller) & (label[i] == label[j])
+    echo = np.where(
+        owned[j], on_it & (larger < _OTHER_SIZE * smaller), on_it | (shapes.iou_of(measured) >= merging.iou)
+    )
+    return np.bincount(j[echo], minlength=len(found)) == 0
+
+
+def _believed(found: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    return found["owned"] | (~cut & (found["score"] >= _SURE))

@@ -6,6 +6,7 @@ import numpy as np
 from msr_batch.detections import boxes
 
 _SQUARE = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
+_ASKEW = np.radians(3)
 
 
 def is_turned(found: np.ndarray) -> np.ndarray:
@@ -45,27 +46,43 @@ def turned_of(rows: np.ndarray, corner: np.ndarray) -> np.ndarray | float:
 
 
 def turned_around(pieces: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """For the smallest rectangle that holds them all."""
+    """For the rectangle that they make up. The smaller a piece, the less it shows of how the object lies."""
     if len(pieces) == 1:
         return pieces["turned"][0]
-    centre, size, degrees = cv2.minAreaRect((corners(pieces).reshape(-1, 2) - box[:2]).astype(np.float32))
-    return np.array([*centre, *size, np.radians(degrees)])
+    import shapely  # only turned boxes need it
+
+    seen = shapely.box(*pieces["seen"].clip(-boxes.FAR, boxes.FAR).T)
+    parts = shapely.intersection(shapely.polygons(corners(pieces)), seen)
+    order = np.argsort(-shapely.area(parts), kind="stable")
+    parts, seen, turned = parts[order], seen[order], pieces["turned"][order].astype(float)
+    parts[1:] = shapely.difference(parts[1:], [shapely.union_all(seen[:k]) for k in range(1, len(seen))])
+    points, piece = shapely.get_coordinates(parts, return_index=True)
+    # A sliver's rectangle follows the crop's edge. It may lengthen the object, but not widen it.
+    askew = np.abs(np.sin(2 * (turned[piece, 4] - turned[0, 4]))) > np.sin(2 * _ASKEW)
+    centre, heading = corners(pieces)[order[0]].mean(axis=0), np.exp(1j * turned[0, 4])
+    local = ((points - centre) @ [1, 1j]) / heading
+    local[askew] = local[askew].real if np.ptp(local.real) > np.ptp(local.imag) else 1j * local[askew].imag
+    local *= heading
+    middle, size, degrees = cv2.minAreaRect(np.column_stack([local.real, local.imag]).astype(np.float32))
+    return np.array([*centre + middle - box[:2], *size, np.radians(degrees)])
 
 
-def areas(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Pair by pair: what the two share, the first's own, and the second's."""
+def areas(a: np.ndarray, b: np.ndarray, within: np.ndarray | None = None) -> np.ndarray:
+    """Pair by pair: what the two share, the first's own, and the second's. Turned ones end at `within`."""
     result = np.array(
         [boxes.area(box) for box in (boxes.intersection(a["box"], b["box"]), a["box"], b["box"])]
     )
     if (turned := is_turned(a) & is_turned(b)).any():
-        result[:, turned] = _polygon_areas(corners(a[turned]), corners(b[turned]))
+        result[:, turned] = _polygon_areas(
+            corners(a[turned]), corners(b[turned]), None if within is None else within[turned]
+        )
     return result
 
 
 def iou(found: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     if not is_turned(found).any():
         return boxes.iou(found["box"][i], found["box"][j])
-    return _iou(areas(found[i], found[j]))
+    return iou_of(areas(found[i], found[j]))
 
 
 def suppress_turned(rows: np.ndarray, threshold: float) -> np.ndarray:
@@ -78,17 +95,21 @@ def suppress_turned(rows: np.ndarray, threshold: float) -> np.ndarray:
         boxes.area(boxes.intersection(outer[i], outer[j])) > threshold * np.maximum(sizes[i], sizes[j])
     )
     i, j = i[possible], j[possible]
-    same = _iou(_polygon_areas(points[i], points[j])) > threshold
+    same = iou_of(_polygon_areas(points[i], points[j])) > threshold
     return rows[boxes.suppressors(len(rows), i[same], j[same]) == np.arange(len(rows))]
 
 
-def _polygon_areas(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _polygon_areas(a: np.ndarray, b: np.ndarray, within: np.ndarray | None = None) -> np.ndarray:
     import shapely  # only turned boxes need it
 
     first, second = shapely.polygons(a), shapely.polygons(b)
+    if within is not None:
+        first, second = shapely.intersection(
+            [first, second], shapely.box(*within.clip(-boxes.FAR, boxes.FAR).T)
+        )
     return shapely.area([shapely.intersection(first, second), first, second])
 
 
-def _iou(measured: np.ndarray) -> np.ndarray:
+def iou_of(measured: np.ndarray) -> np.ndarray:
     shared, first, second = measured
     return shared / np.maximum(first + second - shared, 1e-9)

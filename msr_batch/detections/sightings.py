@@ -38,8 +38,9 @@ def is_cut(sightings: np.ndarray) -> np.ndarray:
 
 
 def mostly_inside(piece: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    shared, area, _ = shapes.areas(piece, whole)
-    return shared >= 0.6 * area
+    shared, area, _ = shapes.areas(piece, whole, piece["seen"])
+    # The corner of a turned object is a triangle, which fills only half of its rectangle.
+    return shared >= np.where(shapes.is_turned(piece), 0.4, 0.6) * area
 
 
 def holding(outer: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -34,15 +34,25 @@ class Findings:
 
     @cached_property
     def detections(self) -> np.ndarray:
-        sure = self.standing[self.standing["score"] >= self.rules.min_score]
-        return merge(sure, self.rules.merging)
+        return self._merged(self.standing[self.standing["score"] >= self.rules.min_score])
 
     @property
     def candidates(self) -> np.ndarray:
         """The detections and the boxes that fell short of `min_score`, or every window that passed."""
         if self.rules.sliding:
             return self.sightings
-        return merge(self.standing, self.rules.merging)
+        return self._merged(self.standing)
+
+    def _merged(self, sightings: np.ndarray) -> np.ndarray:
+        """A box in a margin counts only if a slice gave it, as the exhaustive run would, in a searched place.
+
+        A packed crop's margin borders on other crops, so a box there is no more than a hint.
+        """
+        found = merge(sightings, self.rules.merging)
+        counts = found["owned"].copy()
+        in_slices = ~counts & (self.looks(found) == Look.SLICE)
+        counts[in_slices] = self.searched(*self.in_octave(found[in_slices]))
+        return found[counts]
 
     @cached_property
     def standing(self) -> np.ndarray:
