@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
+from math import isfinite
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -40,6 +41,16 @@ def _stretch(value: Any) -> Any:
     if len(words) != 2 or not -1e300 < float(words[0]) < float(words[1]) < 1e300:
         raise ValueError("give LOW,HIGH, or shared, or none")
     return float(words[0]), float(words[1])
+
+
+def _nodata(value: Any) -> Any:
+    if lowered(value) == "none":
+        return "none"
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        raise ValueError("give one number, or none") from None
+    return number if isfinite(number) else None  # which is nodata anyway
 
 
 def _area(value: Any) -> Any:
@@ -107,6 +118,9 @@ class ViewOptions(Options):
             "LOW,HIGH",
             "The values that become 0 and 255; shared measures one for all scenes; none gives raw values.",
         )
+    )
+    nodata: Annotated[float | Literal["none"] | None, BeforeValidator(_nodata)] = option(
+        "V", "This value is nodata too. A flat fill at the border is by default; none searches that too."
     )
     gsd: float | None = option("METRES", "Resample to pixels of this size on the ground.", gt=0)
 

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import dask
 import numpy as np
 import xarray as xr
+import zarr
 
 from msr_batch import storage
 from msr_batch.digest import digest
-from msr_batch.imagery.raster import axes_of
+from msr_batch.imagery.raster import axes_of, scaling_in
+from msr_batch.imagery.zarr_raster import WHOLE
 
 _CHUNK = 512
 _KEPT = ("crs", "proj:code", "proj:wkt2", "spatial:transform", "grid_mapping")
@@ -39,7 +42,7 @@ def store_array(array: Any, out: str, number: int) -> str:
     """Gives the store's location. Its name follows the content, so that a job on it can continue."""
     image = as_data_array(array)
     location = f"{out}/records/arrays/{number}-{_token(image)}.zarr"
-    if not storage.exists(f"{location}.finished"):
+    if not _is_whole(location):
         stated = (
             image.attrs
             | image.encoding
@@ -52,9 +55,11 @@ def store_array(array: Any, out: str, number: int) -> str:
         }
         if "epsg" in image.coords:  # as stackstac says it
             attributes["crs"] = f"EPSG:{int(image['epsg'])}"
+        if scaling := scaling_in(image.attrs, image.shape[2] if image.ndim == 3 else 1):
+            attributes["scales"], attributes["offsets"] = zip(*scaling, strict=True)
         wanted = {*image.dims, attributes.get("grid_mapping", "spatial_ref")}
         bare = image.drop_vars([name for name in image.coords if name not in wanted]).drop_encoding()
-        bare.attrs = attributes | {"nodata": nodata_of(image)}
+        bare.attrs = attributes | {"nodata": nodata_of(image), WHOLE: True}
         if axes_of(bare.shape, list(map(str, bare.dims)))[:2] != (0, 1):
             bare = bare.rename(dict(zip(bare.dims, "yx", strict=False)))
         chunks = dict(zip(bare.dims, (_CHUNK, _CHUNK, -1), strict=False))
@@ -63,15 +68,26 @@ def store_array(array: Any, out: str, number: int) -> str:
             mode="w",
             zarr_format=2,
             consolidated=False,
+            write_empty_chunks=True,
             storage_options=storage.storage_options(out),
         )
         storage.write_bytes(f"{location}.finished", b"")
     return location
 
 
+def _is_whole(location: str) -> bool:
+    if not storage.exists(f"{location}.finished") or not storage.exists(f"{location}/image/.zarray"):
+        return False
+    array = zarr.open_array(f"{location}/image", mode="r", storage_options=storage.storage_options(location))
+    return WHOLE in array.attrs and array.nchunks_initialized == array.nchunks
+
+
 def _token(image: xr.DataArray) -> str:
-    """A lazy array's name stands for its content, which need not be computed."""
-    content = image.data.name if image.chunks else np.ascontiguousarray(image.values)
+    """A lazy array is computed for this: its name stays the same when the files under it change."""
+    if image.chunks:
+        content = dask.compute(*map(dask.delayed(digest), image.data.to_delayed().ravel()))
+    else:
+        content = np.ascontiguousarray(image.values)
     return digest(
         content,
         str(image.dims),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from msr_batch.grid import Rect
-from msr_batch.imagery.raster import Patch, Raster
+from msr_batch.imagery.raster import Patch, Raster, scaling_of
 
 
 class BandStack:
@@ -21,10 +21,13 @@ class BandStack:
         colours = [
             h.colours if len(h.colours) > 1 else (name,) for name, h in zip(names, headers, strict=True)
         ]
+        pairs = [pair for h in headers for pair in h.scaling or [(1, 0)] * len(h.colours)]
+        scales, offsets = zip(*pairs, strict=True)
         self.header = dataclasses.replace(
             headers[0],
             colours=sum(colours, ()),
             dtype=np.result_type(*(header.dtype for header in headers)).name,
+            scaling=scaling_of(scales, offsets, len(pairs)),
             masked=any(header.masked for header in headers),
             levels=tuple(level for level in headers[0].levels if all(level in h.levels for h in headers)),
         )

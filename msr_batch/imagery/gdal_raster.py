@@ -2,7 +2,6 @@
 
 import contextvars
 import posixpath
-import re
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
@@ -23,6 +22,7 @@ from msr_batch import storage
 from msr_batch.grid import Rect
 from msr_batch.imagery.georeference import LON_LAT, Georeference, crs_of
 from msr_batch.imagery.jpeg_tiles import has_jpeg_tiles, read_jpeg_tiles
+from msr_batch.imagery.parts import OPENER, names_under
 from msr_batch.imagery.raster import (
     LARGEST_TILE,
     RGB,
@@ -32,13 +32,13 @@ from msr_batch.imagery.raster import (
     cover_of,
     interleave,
     mask_values,
+    scaling_of,
 )
-from msr_batch.imagery.remote import ROOT, RemoteFiles
+from msr_batch.imagery.remote import RemoteFiles
 
 _LARGEST_BLOCK = 2**30  # bytes
 _STREAMS = ("JPEG", "PNG", "GIF", "BIGGIF", "WEBP")
 _OPAQUE = (1, 255, 65535)
-_OPENER = re.compile(rf"/vsi\w*opener\w*/{ROOT}/")
 T = TypeVar("T")
 
 
@@ -87,8 +87,10 @@ class GdalRaster:
         }
 
         dtype, names = np.zeros(0, dtype).real.dtype.name, _band_names(dataset, self._indexes)
+        own = np.array(self._indexes) - 1
+        scaling = scaling_of(np.take(dataset.scales, own), np.take(dataset.offsets, own), len(own))
         if self._palette is not None:
-            dtype, names = "uint8", RGB
+            dtype, names, scaling = "uint8", RGB, ()
         self.header = Header(
             width=dataset.width,
             height=dataset.height,
@@ -100,13 +102,16 @@ class GdalRaster:
             access=_access(dataset),
             levels=(0, *overviews),
             georeference=georeference,
+            scaling=scaling,
         )
 
     @property
     def files(self) -> list[str]:
-        """With sidecars and the parts of a mosaic, but without those that were read through `remote`."""
-        paths = self._guarded(lambda: self._dataset(0).files)
-        return [re.sub("^/vsis3/", "s3://", path) for path in paths if not _OPENER.match(path)]
+        """With sidecars, and the parts of a mosaic to any depth."""
+        found: set[str] = set()
+        with _no_warning():
+            self._guarded(lambda: names_under(self._dataset(0), found))
+        return sorted(found)
 
     def alpha_is_data(self) -> bool:
         """GDAL calls the fourth of four 8-bit bands alpha, also where it is near infrared."""
@@ -172,6 +177,9 @@ class GdalRaster:
             GDAL_ERROR_ON_LIBJPEG_WARNING="TRUE",
             GDAL_PNG_WHOLE_IMAGE_OPTIM="NO",
             GDAL_READDIR_LIMIT_ON_OPEN=50,  # in a larger folder, asking for each sidecar is quicker
+            # What GDAL remembers of a gzip file would outlive a change to it.
+            CPL_VSIL_GZIP_SAVE_INFO="NO",
+            CPL_VSIL_GZIP_WRITE_PROPERTIES="NO",
             **self._options,
         )
         try:
@@ -183,7 +191,7 @@ class GdalRaster:
                         self._remote.check()
         except Exception as error:
             self.close()  # a dataset that has failed may go on to give zeros
-            raise OSError(_OPENER.sub("", str(error.__cause__ or error))) from None
+            raise OSError(OPENER.sub("", str(error.__cause__ or error))) from None
 
 
 def _close(datasets: dict[int, rasterio.DatasetReader], context: contextvars.Context) -> None:

@@ -1,6 +1,6 @@
 """What every kind of source offers: a header, and patches of its levels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Literal, NamedTuple, Protocol
@@ -14,6 +14,11 @@ from msr_batch.imagery.georeference import Georeference
 # What must be decoded to read a window: the tiles under it, its whole rows, or all rows before it too.
 Access = Literal["tiles", "rows", "stream"]
 LARGEST_TILE = 2048
+# Up to this many pixels, a scene that is not tiled is decoded whole rather than ingested.
+SMALL_SCENE = 2**24
+# For each band, the scale and offset that turn stored values into real ones. Empty if no band has any.
+Scaling = tuple[tuple[float, float], ...]
+_LARGEST_VALUE = np.float32(1e30)  # only fill is larger, such as -3.4e38 or NetCDF's 9.97e36
 RGB = ("red", "green", "blue")
 _X_NAMES = {"x", "lon", "longitude", "col", "column", "columns", "width"}
 _Y_NAMES = {"y", "lat", "latitude", "row", "rows", "height"}
@@ -22,6 +27,10 @@ _Y_NAMES = {"y", "lat", "latitude", "row", "rows", "height"}
 class Patch(NamedTuple):
     pixels: np.ndarray  # (y, x, band)
     cover: np.ndarray | None  # (y, x): the share of each pixel that holds data, 0 to 255; None if all do
+
+    @property
+    def valid(self) -> np.ndarray:
+        return np.ones(self.pixels.shape[:2], bool) if self.cover is None else self.cover > 0
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class Header:
     access: Access
     levels: tuple[int, ...]  # level k is reduced 2**k times
     georeference: Georeference | None
+    scaling: Scaling = ()
 
     def bounds(self, level: int = 0) -> Rect:
         return Rect(0, 0, self.width, self.height).scale(0.5**level)
@@ -65,6 +75,23 @@ def colours_of(coordinate: np.ndarray) -> tuple[str, ...]:
     if coordinate.dtype.kind in "UTO":
         return tuple(str(name).lower() for name in coordinate)
     return {1: ("gray",), 3: RGB}.get(len(coordinate), ("undefined",) * len(coordinate))
+
+
+def scaling_of(scales: Any, offsets: Any, bands: int) -> Scaling:
+    """Each is one number, or one for each band. Some writers say "none" with a scale of 0 or NaN."""
+    scales, offsets = (np.broadcast_to(np.array(each, float), bands) for each in (scales, offsets))
+    pairs = zip(np.nan_to_num(scales).tolist(), np.nan_to_num(offsets).tolist(), strict=True)
+    scaling = tuple((scale or 1.0, offset) for scale, offset in pairs)
+    return () if set(scaling) == {(1, 0)} else scaling
+
+
+def scaling_in(attributes: Mapping[str, Any], bands: int) -> Scaling:
+    """As CF says it, or as rioxarray does for bands that differ."""
+    scales, offsets = (
+        attributes[each] if np.size(attributes.get(each, ())) == bands else attributes.get(for_all, neutral)
+        for each, for_all, neutral in (("scales", "scale_factor", 1), ("offsets", "add_offset", 0))
+    )
+    return scaling_of(scales, offsets, bands)
 
 
 def interleave(planes: Any) -> np.ndarray:
@@ -105,7 +132,7 @@ def mask_values(pixels: np.ndarray, nodata: float | None, cover: np.ndarray | No
         valid = reduce(combine, (band != nodata for band in np.moveaxis(pixels, 2, 0)))
         cover = cover_of(valid) if cover is None else cover * valid
     if pixels.dtype.kind == "f":
-        finite = np.isfinite(pixels).all(axis=2)
+        finite = (np.abs(pixels) < _LARGEST_VALUE).all(axis=2)
         cover = cover_of(finite) if cover is None else cover * finite
     if cover is None or cover.min(initial=255) == 255:
         return Patch(pixels, None)

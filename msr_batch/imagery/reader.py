@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from math import floor, log2
 
 import numpy as np
@@ -10,13 +10,12 @@ import numpy as np
 from msr_batch import storage
 from msr_batch.errors import OutputError, explained
 from msr_batch.grid import Octave, Rect
-from msr_batch.imagery.raster import Header, Patch, Raster, assemble
+from msr_batch.imagery.fill import Fill, find_fills, locate, without_fill
+from msr_batch.imagery.raster import SMALL_SCENE, Header, Patch, Raster, assemble
 from msr_batch.imagery.remote import BlockCache
 from msr_batch.imagery.resample import halve, rescale
 from msr_batch.imagery.scene import Scene, source_errors
 
-# Up to this many pixels, a scene that is not tiled is decoded whole rather than ingested.
-SMALL_SCENE = 2**24
 _BLOCK = 1024
 _CHUNK, _CHUNK_BYTES = 512, 2**26
 
@@ -59,7 +58,7 @@ class Reader:
         cache: BlockCache | None = None,
     ) -> "Reader":
         with source_errors(scene.source, f"cannot open {scene.name}"):
-            return cls(scene, scene.source.open(scene.source.remotes(cache)), copy, copied)
+            return cls(scene, scene.open(cache), copy, copied)
 
     def read(self, scale: float, rect: Rect) -> Patch:
         """8-bit RGB. `rect` is in pixels of the scene at `scale`, and lies inside it."""
@@ -77,9 +76,31 @@ class Reader:
         across, down = (scale * zoom * 2**level for zoom in self.scene.zoom_xy)
         bounds = self.scene.header.bounds(level)
         if across == down == 1 and rect.clip(bounds) == rect:
-            return render(self.read_level(level, rect, bands))
+            return self._shown(level, rect, bands, render)
         held = rect.scale(1 / across, 1 / down).grow(2).clip(bounds)
-        return rescale(render(self.read_level(level, held, bands)), held, rect, (across, down))
+        return rescale(self._shown(level, held, bands, render), held, rect, (across, down))
+
+    def _shown(self, level: int, rect: Rect, bands: Sequence[int], render: Callable[[Patch], Patch]) -> Patch:
+        """Fill is taken out only here, so that pyramids and overviews need not know of it."""
+        patch, shown = self.read_level(level, rect, bands), self.scene.view.shown
+        if not self._fills:
+            return render(patch)
+
+        def read(part: Rect) -> Patch:
+            return patch if (part, bands) == (rect, shown) else self.read_level(level, part, shown)
+
+        return without_fill(
+            render(patch), *locate(self._fills, read, rect, self.scene.header.bounds(level), level)
+        )
+
+    @cached_property
+    def _fills(self) -> tuple[Fill, ...]:
+        view, header = self.scene.view, self.scene.header
+        if view.fills is not None:
+            return view.fills
+        if needs_ingest(header) and self.scene.area is not None:
+            return ()  # its border was not copied
+        return find_fills(lambda rect: self.read_level(0, rect, view.shown), header.bounds())
 
     def read_level(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
         """The source's own values."""

@@ -17,12 +17,16 @@ from msr_batch.config import SceneOptions
 from msr_batch.digest import digest
 from msr_batch.errors import SettingsError, SourceError, explained, without_secrets
 from msr_batch.grid import Rect
+from msr_batch.imagery.declared import with_nodata
 from msr_batch.imagery.gdal_raster import GdalRaster
 from msr_batch.imagery.overviews import sound_levels
-from msr_batch.imagery.raster import Header, Raster
-from msr_batch.imagery.remote import version_of
-from msr_batch.imagery.source import Source, is_gdal_name
-from msr_batch.imagery.view import View, bands_shown, choose_bands, sample, stretch_of
+from msr_batch.imagery.parts import info_of
+from msr_batch.imagery.raster import Header, Patch, Raster
+from msr_batch.imagery.remote import BlockCache, version_of
+from msr_batch.imagery.source import Source
+from msr_batch.imagery.stretch import stretch_of
+from msr_batch.imagery.view import View, choose_bands
+from msr_batch.imagery.viewing import surveyed, view_of
 
 if TYPE_CHECKING:
     import shapely
@@ -45,6 +49,7 @@ class Scene:
     size: int = 0  # bytes, of all its files
     zoom_xy: tuple[float, float] = (1, 1)  # from the source's pixels to the scene's, which the detector sees
     area: "shapely.Geometry | None" = None  # of interest, in the scene's pixels
+    nodata: float | str | None = None  # as the user gave it
 
     @property
     def name(self) -> str:
@@ -58,6 +63,9 @@ class Scene:
     def identity(self) -> str:
         """Changes when what the detector sees may."""
         return digest(self.fingerprint, self.view, self.zoom_xy, None if self.area is None else self.area.wkb)
+
+    def open(self, cache: BlockCache | None = None) -> Raster:
+        return with_nodata(self.source.open(self.source.remotes(cache)), self.nodata)
 
     def wanted(self, rect: Rect, scale: float = 1) -> Rect:
         """The part of a rectangle, at some scale, that the area of interest reaches."""
@@ -124,16 +132,26 @@ def describe(source: Source, options: SceneOptions) -> Scene:
                 return describe(dataclasses.replace(source, alpha=False), options)
             # Assets that were named as bands are the raster's only ones.
             named = source.band_names and all(isinstance(band, str) for band in options.bands or [0])
-            header, view = raster.header, _view(raster, ("all",) if named else options.bands, options)
+            files, raster = _files(source, raster), with_nodata(raster, options.nodata)
+            header = raster.header
+            view = view_of(raster, choose_bands(header, ("all",) if named else options.bands), options)
             if not source.is_zarr:
                 header = dataclasses.replace(header, levels=sound_levels(raster, view.shown))
-            files = _files(source, raster)
         entries = tuple(tuple(sorted(remote.used)) if remote else () for remote in remotes)
     # What cannot be told to be unchanged counts as changed.
-    versions = list(map(version_of, files)) if files or any(entries) else [uuid.uuid4().hex]
-    fingerprint = digest(list(map(without_secrets, source.parts)), versions, entries, header)
-    size = sum(info["size"] for info in files) + sum(entry.size for part in entries for entry in part)
-    return Scene(dataclasses.replace(source, entries=entries), header, view, fingerprint, size)
+    versions = [version_of(info) if info else uuid.uuid4().hex for info in files]
+    fingerprint = digest(list(map(without_secrets, source.parts)), versions, entries, header, options.nodata)
+    size = sum(info["size"] for info in files if info) + sum(entry.size for part in entries for entry in part)
+    return Scene(
+        dataclasses.replace(source, entries=entries), header, view, fingerprint, size, nodata=options.nodata
+    )
+
+
+def describe_again(source: Source, reported: dict[str, Any]) -> Scene:
+    """As the run saw it, by its entry in `report.json`."""
+    options = SceneOptions.parse(**{name: reported.get(name) for name in ("bands", "stretch", "nodata")})
+    scene, scaling = describe(source, options), tuple(map(tuple, reported.get("scaling") or ()))
+    return dataclasses.replace(scene, view=dataclasses.replace(scene.view, scaling=scaling))
 
 
 def _check_limits(raster: Raster) -> None:
@@ -151,28 +169,11 @@ def _check_limits(raster: Raster) -> None:
         raster.read(0, Rect(width - 1, height - 1, width, height), (0,))  # fails if the file is cut short
 
 
-def _view(raster: Raster, asked: Sequence[int | str] | None, options: SceneOptions) -> View:
-    bands = choose_bands(raster.header, asked)
-    shown, raw = bands_shown(raster.header, bands), options.stretch == "none"
-    # A stretch past 255 is meant for a job's deeper scenes.
-    if isinstance(options.stretch, tuple) and (raster.header.dtype != "uint8" or options.stretch[1] <= 255):
-        return View(bands, shown, options.stretch)
-    if raster.header.dtype == "uint8":
-        return View(bands, shown, None, raw)
-    if options.stretch == "shared":
-        return View(bands, shown, (0, 1))  # measured once all scenes are known
-    return View(bands, shown, stretch_of(sample(raster, shown if raw else bands)), raw)
-
-
 def _with_one_stretch(scenes: list[Scene]) -> list[Scene]:
-    deep, samples = [scene for scene in scenes if scene.view.stretch], []
+    deep, samples = [scene for scene in scenes if scene.view.stretch], list[Patch]()
     for scene in deep[:: -(-len(deep) // _SHARING) or 1]:
-        source = scene.source
-        with (
-            source_errors(source, f"cannot read {scene.name}"),
-            closing(source.open(source.remotes())) as raster,
-        ):
-            samples += sample(raster, scene.view.bands)
+        with source_errors(scene.source, f"cannot read {scene.name}"), closing(scene.open()) as raster:
+            samples += map(scene.view.scaled, surveyed(raster, scene.view)[1])
     stretch = stretch_of(samples) if samples else None
     return [
         dataclasses.replace(
@@ -213,13 +214,11 @@ def _zoom(header: Header, gsd: float) -> tuple[float, float]:
     return across, down
 
 
-def _files(source: Source, raster: Any) -> list[dict[str, Any]]:
-    """Of those that the scene is made of, all that were not read through a `RemoteFiles`."""
+def _files(source: Source, raster: Any) -> list[dict[str, Any] | None]:
+    """Those that the scene is made of and that were not read through a `RemoteFiles`. None is one unseen."""
     if source.is_zarr and storage.is_http(source.location):
-        return []  # a web server cannot be listed
-    if source.is_zarr:
-        found = storage.filesystem(source.location).find(source.location, detail=True)
-        return [info for _, info in sorted(found.items())]
-    paths = [path for part in (raster.parts if source.band_names else [raster]) for path in part.files]
-    # A subdataset lists its own name among its files.
-    return [storage.filesystem(path).info(path) for path in paths if not is_gdal_name(path)]
+        return [None]  # a web server cannot be listed
+    parts = raster.parts if source.band_names else [raster]
+    names = [source.location] if source.is_zarr else [name for part in parts for name in part.files]
+    files = [info for found in map(info_of, names) for info in ([None] if found is None else found)]
+    return files if files or storage.is_url(source.location) else [None]

@@ -1,12 +1,13 @@
 """Where a scene's pixels are, in a form that any worker can open."""
 
+import dataclasses
 import re
 from dataclasses import dataclass
 
 from msr_batch import storage
 from msr_batch.imagery.band_stack import BandStack
 from msr_batch.imagery.gdal_raster import GdalRaster
-from msr_batch.imagery.raster import Raster
+from msr_batch.imagery.raster import Raster, Scaling
 from msr_batch.imagery.remote import BlockCache, Entry, RemoteFiles
 
 
@@ -18,6 +19,7 @@ class Source:
     is_zarr: bool = False
     alpha: bool = True  # whether a band that is called alpha is one
     entries: tuple[tuple[Entry, ...], ...] = ()  # for each remote part, its file and sidecars, once known
+    scalings: tuple[Scaling, ...] = ()  # for each part, what a catalogue states in place of the file
 
     @property
     def location(self) -> str:
@@ -41,6 +43,9 @@ class Source:
                 remote.check()
                 raise FileNotFoundError
         rasters = [GdalRaster(*opening, self.alpha) for opening in zip(self.parts, remotes, strict=True)]
+        for raster, scaling in zip(rasters, self.scalings, strict=False):
+            if len(scaling) >= (bands := len(raster.header.colours)):  # it may list alpha too
+                raster.header = dataclasses.replace(raster.header, scaling=scaling[:bands])
         return BandStack(rasters, self.band_names) if self.band_names else rasters[0]
 
 

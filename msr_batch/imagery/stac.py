@@ -6,7 +6,7 @@ from typing import Any
 
 from msr_batch import storage
 from msr_batch.errors import without_secrets
-from msr_batch.imagery.raster import RGB
+from msr_batch.imagery.raster import RGB, Scaling, scaling_of
 from msr_batch.imagery.source import Source
 
 _NOT_IMAGERY = {"thumbnail", "overview", "metadata"}
@@ -22,7 +22,10 @@ def stac_sources(name: str, bands: Any) -> Iterator[Source]:
         keys, names = _choose(assets, bands)
         parts = tuple(storage.absolute(storage.beside(name, assets[key]["href"])) for key in keys)
         yield Source(
-            without_secrets(name) + (f"#{item['id']}" if "features" in document else ""), parts, names
+            without_secrets(name) + (f"#{item['id']}" if "features" in document else ""),
+            parts,
+            names,
+            scalings=tuple(_scaling(assets[key]) for key in keys),
         )
 
 
@@ -47,6 +50,15 @@ def _choose(assets: dict[str, Any], bands: Any) -> tuple[list[str], tuple[str, .
     raise ValueError(
         f"name the assets to use with --bands, from {', '.join(assets) or 'none: it has no imagery'}"
     )
+
+
+def _scaling(asset: dict[str, Any]) -> Scaling:
+    """STAC 1.0 states it in `raster:bands`, and 1.1 in `bands` or once for the asset."""
+    bands = asset.get("raster:bands") or asset.get("bands") or [{}]
+    scales, offsets = (
+        [band.get(key, (asset | band).get(f"raster:{key}")) for band in bands] for key in ("scale", "offset")
+    )
+    return scaling_of(scales, offsets, len(bands))
 
 
 def _band_names(asset: dict[str, Any]) -> list[str]:

@@ -1,40 +1,46 @@
 """Which bands the detector sees, and how their values become 8-bit."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from msr_batch.grid import Rect
-from msr_batch.imagery.raster import RGB, Header, Patch, Raster
+from msr_batch.imagery.fill import Fill
+from msr_batch.imagery.raster import RGB, Header, Patch, Scaling
+from msr_batch.imagery.stretch import Stretch
 
 _UNNAMED = re.compile(r"gray|undefined|(band|layer)[ _]?\d")
-_SAMPLE_SIDE = 128
-_SAMPLE_PATCHES = 64
-# The step between neighbouring pixels, mostly noise, may take at most 1/32 of the range.
-_RANGE_PER_STEP = 32
 
 
 @dataclass(frozen=True)
 class View:
     bands: tuple[int, ...]  # the detector's, counted from 0
     shown: tuple[int, ...]  # one or three, for scorers and for people
-    stretch: tuple[float, float] | None  # the values that become 0 and 255; None to leave 8-bit data alone
+    stretch: Stretch | None  # None to leave 8-bit data alone
     raw: bool = False  # the detector gets the source's own values
+    scaling: Scaling = ()  # before the stretch, for all the source's bands
+    fills: tuple[Fill, ...] | None = None  # in the shown bands; None if each reader is to find them
 
     @property
     def channels(self) -> int:
         """Of the detector's input."""
         return 3 if len(self.bands) == 1 and not self.raw else len(self.bands)
 
+    def scaled(self, patch: Patch) -> Patch:
+        """`patch` holds the detector's bands or the shown ones."""
+        if not self.scaling:
+            return patch
+        bands = self.bands if patch.pixels.shape[2] == len(self.bands) else self.shown
+        scales, offsets = np.array(self.scaling, np.result_type(patch.pixels, np.float32))[list(bands)].T
+        return Patch(patch.pixels * scales + offsets, patch.cover)
+
     def render(self, patch: Patch) -> Patch:
         """8-bit, and RGB if it is one band."""
         pixels = patch.pixels
         if self.stretch is not None:
-            low, high = self.stretch
+            (low, high), pixels = self.stretch, self.scaled(patch).pixels
             scaled = (pixels - np.result_type(pixels, np.float32).type(low)) * (255 / (high - low))
             pixels = np.rint(scaled.clip(0, 255, out=scaled)).astype(np.uint8)
             if patch.cover is not None:
@@ -68,43 +74,3 @@ def bands_shown(header: Header, bands: tuple[int, ...]) -> tuple[int, ...]:
     if len(bands) > 3 and set(RGB) <= {header.colours[band] for band in bands}:
         return choose_bands(header, None)
     return bands[: 3 if len(bands) >= 3 else 1]
-
-
-class Sample(NamedTuple):
-    values: np.ndarray  # valid ones
-    steps: np.ndarray  # between neighbours
-
-    @classmethod
-    def of(cls, patch: Patch) -> "Sample":
-        pixels, cover = patch
-        valid = np.ones(pixels.shape[:2], bool) if cover is None else cover > 0
-        steps = np.abs(np.diff(pixels.astype(np.result_type(pixels, np.float32)), axis=1))
-        return cls(pixels[valid].ravel(), steps[valid[:, 1:] & valid[:, :-1]].ravel())
-
-
-def stretch_of(samples: Iterable[Sample]) -> tuple[float, float]:
-    """One linear stretch for all bands."""
-    values, steps = map(np.concatenate, zip(*samples, strict=True))
-    if not values.size:
-        return 0.0, 1.0
-    low, high = np.percentile(values, [0.1, 99.9])
-    # On calm water the percentiles span only noise, and ships would be no brighter than its peaks.
-    span = max(high - low, _RANGE_PER_STEP * np.median(steps) if steps.size else 0)
-    return float(low), float(low + (span or 1))
-
-
-def sample(raster: Raster, bands: Sequence[int]) -> list[Sample]:
-    """Of fixed places, reading on where the scene is mostly nodata."""
-    bounds = raster.header.bounds()
-    cells = bounds.scale(1 / _SAMPLE_SIDE)
-    order = np.random.default_rng(0).choice(cells.area, min(cells.area, 2**16), replace=False)
-    samples: list[Sample] = []
-    for start in range(0, len(order), _SAMPLE_PATCHES):
-        # Top to bottom, because some formats can only be decoded that way.
-        for index in sorted(order[start : start + _SAMPLE_PATCHES].tolist()):
-            y, x = divmod(index, cells.width)
-            rect = Rect(x, y, x + 1, y + 1).scale(_SAMPLE_SIDE).clip(bounds)
-            samples.append(Sample.of(raster.read(0, rect, bands)))
-        if sum(len(each.values) for each in samples) >= _SAMPLE_PATCHES * _SAMPLE_SIDE**2 // 4:
-            break
-    return samples

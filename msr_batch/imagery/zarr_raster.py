@@ -12,9 +12,11 @@ from rasterio.crs import CRS
 
 from msr_batch import storage
 from msr_batch.grid import Rect
-from msr_batch.imagery import pyramid
+from msr_batch.imagery import chunks, pyramid
 from msr_batch.imagery.georeference import LON_LAT, Georeference
-from msr_batch.imagery.raster import LARGEST_TILE, Header, Patch, axes_of, colours_of, mask_values
+from msr_batch.imagery.raster import LARGEST_TILE, Header, Patch, axes_of, colours_of, mask_values, scaling_in
+
+WHOLE = "msr_batch_whole"  # the attribute of an array that we wrote with all its chunks
 
 
 def open_zarr(location: str) -> "ArrayRaster | pyramid.Pyramid":
@@ -39,7 +41,7 @@ class ArrayRaster:
     def __init__(self, array: zarr.Array, group: zarr.Group | None) -> None:
         if array.ndim not in (2, 3) or array.dtype.kind not in "uifc":
             raise ValueError(f"it must hold numbers on 2 or 3 axes, not {array.dtype} of shape {array.shape}")
-        self._array = array
+        self._array = chunks.for_reading(array) if WHOLE in array.attrs else array
         names = _dimension_names(array)
         self._axes = y_axis, x_axis, *band_axis = axes_of(array.shape, names)
         bands = array.shape[band_axis[0]] if band_axis else 1
@@ -53,6 +55,7 @@ class ArrayRaster:
             access="tiles" if max(array.chunks[x_axis], array.chunks[y_axis]) <= LARGEST_TILE else "rows",
             levels=(0,),
             georeference=_georeference(array, group, names[x_axis], names[y_axis]),
+            scaling=scaling_in(array.attrs, bands),
         )
 
     def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:

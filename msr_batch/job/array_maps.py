@@ -14,27 +14,37 @@ from msr_batch.config import EntropyOptions, MapSettings
 from msr_batch.errors import SettingsError, SourceError, explained
 from msr_batch.grid import Octave, Rect
 from msr_batch.imagery.arrays import as_data_array, nodata_of
-from msr_batch.imagery.raster import Header, Patch, colours_of, mask_values
+from msr_batch.imagery.declared import with_nodata
+from msr_batch.imagery.fill import LONG_RUN
+from msr_batch.imagery.raster import Header, Patch, Raster, colours_of, mask_values, scaling_in
 from msr_batch.imagery.reader import OctaveReader, Reader, level_for
 from msr_batch.imagery.scene import Scene
 from msr_batch.imagery.source import Source
-from msr_batch.imagery.view import Sample, View, bands_shown, choose_bands, stretch_of
+from msr_batch.imagery.view import View, bands_shown, choose_bands
+from msr_batch.imagery.viewing import first_places, surveyed, view_of
 from msr_batch.selection.mapper import Mapper
 
-_TAKEN = {"scorer", "beta", "contrast", "seed", "bands", "stretch", *EntropyOptions.model_fields}
-_SAMPLED_ROWS, _SMALLEST_CHUNK, _LARGEST_CHUNK = 256, 1024, 8192
+_TAKEN = {"scorer", "beta", "contrast", "seed", "bands", "stretch", "nodata", *EntropyOptions.model_fields}
+_SMALLEST_CHUNK, _LARGEST_CHUNK = 1024, 8192
 
 
 class _Array:
     """Reads parts of an array as a scene. Not a dataclass, which Dask would take apart."""
 
-    def __init__(self, header: Header, bands: tuple[int, ...], nodata: float | None, mapper: Mapper) -> None:
-        self.header, self._bands, self._nodata, self._mapper = header, bands, nodata, mapper
-        self._values, self._held, self._octave = np.empty(0), header.bounds(), Octave(0, 1, header.bounds())
+    def __init__(self, header: Header, nodata: float | None, settings: MapSettings) -> None:
+        self.header, self._nodata, self._settings = header, nodata, settings
+        self._bands = bands_shown(header, choose_bands(header, settings.bands))
+        self._mapper, self._octave = Mapper.of(settings.scorer, settings), Octave(0, 1, header.bounds())
+        self._held: dict[Rect, np.ndarray] = {}
 
     def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
-        pixels = self._values[rect.within(self._held).yx].take(bands, axis=2)
-        return mask_values(np.abs(pixels) if pixels.dtype.kind == "c" else pixels, self._nodata)
+        """What is not held is nodata: the samples of a lazy array are chosen before any is seen."""
+        for held, values in self._held.items():
+            if rect.clip(held) == rect:
+                pixels = values[rect.within(held).yx].take(bands, axis=2)
+                return mask_values(np.abs(pixels) if pixels.dtype.kind == "c" else pixels, self._nodata)
+        shape = rect.height, rect.width
+        return Patch(np.zeros((*shape, len(bands)), self.header.dtype), np.zeros(shape, np.uint8))
 
     def close(self) -> None:
         pass
@@ -43,21 +53,22 @@ class _Array:
         mapper, octave = self._mapper, self._octave
         scale = mapper.scale(octave)
         held = mapper.blocks.pixels_needed(mapper.held_for(octave, rect, 1), octave.bounds(scale))
-        return held.scale(1 / scale).grow(4 * 2 ** level_for(scale)).clip(octave.bounds())
+        return held.scale(1 / scale).grow(4 * 2 ** level_for(scale) + LONG_RUN).clip(octave.bounds())
 
-    def stretch(self, rows: np.ndarray) -> tuple[float, float]:
-        rect = Rect(0, 0, rows.shape[1], len(rows))
-        return stretch_of([Sample.of(self._holding(rows, rect).read(0, rect, self._bands))])
+    def view(self, parts: list[np.ndarray], rects: list[Rect]) -> View:
+        raster = self._holding(parts, rects)
+        view = view_of(raster, self._bands, self._settings)
+        return view if view.fills is not None else surveyed(raster, view)[0]
 
-    def draw(self, values: np.ndarray, rect: Rect, stretch: tuple[float, float] | None) -> np.ndarray:
-        scene = Scene(Source("the array", ("",)), self.header, View(self._bands, self._bands, stretch), "")
-        reader = Reader(scene, self._holding(values, self.needed(rect)))
+    def draw(self, values: np.ndarray, rect: Rect, view: View) -> np.ndarray:
+        scene = Scene(Source("the array", ("",)), self.header, view, "")
+        reader = Reader(scene, self._holding([values], [self.needed(rect)]))
         return self._mapper.picture(OctaveReader(reader, self._octave), rect, 1)
 
-    def _holding(self, values: np.ndarray, rect: Rect) -> "_Array":
+    def _holding(self, parts: list[np.ndarray], rects: list[Rect]) -> Raster:
         part = copy.copy(self)
-        part._values, part._held = values, rect
-        return part
+        part._held = dict(zip(rects, parts, strict=True))
+        return with_nodata(part, self._settings.nodata)
 
 
 def map_of_array(array: Any, values: dict[str, Any]) -> Any:
@@ -71,19 +82,16 @@ def map_of_array(array: Any, values: dict[str, Any]) -> Any:
         data = image.data if image.ndim == 3 else image.data[..., None]
         colours = colours_of(image[image.dims[2]].values if image.ndim == 3 else np.zeros(1))
         dtype = np.zeros(0, data.dtype).real.dtype.name
-        header = Header(data.shape[1], data.shape[0], dtype, colours, True, "tiles", (0,), None)
-        bands = bands_shown(header, choose_bands(header, settings.bands))
-    source = _Array(header, bands, nodata_of(image), Mapper.of(settings.scorer, settings))
-    lazy, stretch = (
-        isinstance(data, da.Array),
-        settings.stretch if isinstance(settings.stretch, tuple) else None,
-    )
+        scaling = scaling_in(image.attrs, len(colours))
+        header = Header(data.shape[1], data.shape[0], dtype, colours, True, "tiles", (0,), None, scaling)
+        source = _Array(header, nodata_of(image), settings)
+    lazy = isinstance(data, da.Array)
     call = dask.delayed if lazy else lambda function: function
-    if not stretch and dtype != "uint8":
-        stretch = call(source.stretch)(data[:: -(-len(data) // _SAMPLED_ROWS)])
+    sampled = first_places(header) if lazy else [header.bounds()]
+    view = call(source.view)([data[rect.yx] for rect in sampled], sampled)
 
     def part(rect: Rect) -> Any:
-        piece = call(source.draw)(data[source.needed(rect).yx], rect, stretch)
+        piece = call(source.draw)(data[source.needed(rect).yx], rect, view)
         return da.from_delayed(piece, (rect.height, rect.width), np.float32) if lazy else piece
 
     # Each chunk needs its surroundings too, so small ones would repeat much of the work.

@@ -7,12 +7,12 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from msr_batch import storage
-from msr_batch.config import ResultOptions, SceneOptions
+from msr_batch.config import ResultOptions
 from msr_batch.detections.chips import chip_png
 from msr_batch.errors import OutputError, SettingsError, explained
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import Reader
-from msr_batch.imagery.scene import Scene, describe
+from msr_batch.imagery.scene import Scene, describe_again
 from msr_batch.imagery.source import Source
 from msr_batch.job.ledger import claim, refuse_existing
 from msr_batch.job.replacing import replacing
@@ -79,6 +79,5 @@ def _scenes_again(result: Result) -> list[Scene]:
     for entry in (entry for entry in result.report["scenes"] if entry["detections"]):
         parts = tuple(entry["files"])
         source = Source("", parts, tuple(map(str, parts))) if len(parts) > 1 else find_sources(parts)[0]
-        options = SceneOptions.parse(bands=entry["bands"], stretch=entry["stretch"])
-        scenes.append(describe(dataclasses.replace(source, name=entry["source"]), options))
+        scenes.append(describe_again(dataclasses.replace(source, name=entry["source"]), entry))
     return scenes

@@ -24,7 +24,10 @@ def ingest_job(values: dict[str, Any], client: Client | None) -> str:
     source, *others = find_sources(settings.sources)
     if others:
         raise SettingsError(f"ingest takes one scene, not {len(others) + 1}")
-    scene, out = describe(source, SceneOptions(bands=(1,), stretch=(0, 1))), storage.absolute(settings.out)
+    scene, out = (
+        describe(source, SceneOptions(bands=(1,), stretch=(0, 1), nodata="none")),
+        storage.absolute(settings.out),
+    )
     copy, records, files = Copy(out, "", levels_from(0, scene.header)), Records(out), storage.filesystem(out)
 
     origin = digest(scene.fingerprint, settings.tile_size)

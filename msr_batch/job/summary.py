@@ -134,6 +134,8 @@ def _scenes(search: Search, outcome: Outcome) -> list[dict[str, Any]]:
                 "height": scene.header.height,
                 "bands": [band + 1 for band in scene.view.bands],
                 "stretch": scene.view.stretch and list(scene.view.stretch),
+                "scaling": [list(pair) for pair in scene.view.scaling] or None,
+                "nodata": scene.nodata,
                 "zoom": list(scene.zoom_xy),
                 "georeferenced": georeference is not None,
                 "rpc_height": georeference and georeference.height,
