@@ -141,4 +141,6 @@ def test_a_stopped_run_leaves_no_process_and_continues_where_it_stopped(tmp_path
     assert not (tmp_path / "out/detections.parquet").exists()
     assert "Found 40 objects" in call(*arguments, cwd=tmp_path, env=env, check=True).stdout
     # 121 slices, and at most the two tasks that were running.
-    assert len(log.read_text().split()) <= 121 + 2 * 16
+    assert (
+        len(log.read_text().split()) <= 121 + 2 * 3 * 16
+    )  # each worker: the task that was cut off, and two rechecks

@@ -19,6 +19,7 @@ from msr_batch.job import status
 
 SLOW = {"detector": f"{DETECTORS}:slow", "input_size": 256, "recall": 1}
 SLICES = 81
+RECHECKED = 2 * 16  # a task for each worker
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +96,10 @@ def test_a_submitted_job_outlives_its_client_and_the_worker_that_drives_it(clust
     wait_for(lambda: len(calls()) > 20)
     os.kill(msr_batch.status(job["out"]).process[1], signal.SIGKILL)
     assert "Finished.\nFound 400 objects" in str(ended(job["out"]))
-    assert same_boxes(msr_batch.open_result(job["out"]), bucket[1]) and len(calls()) <= SLICES + 4 * 16
+    assert (
+        same_boxes(msr_batch.open_result(job["out"]), bucket[1])
+        and len(calls()) <= SLICES + 4 * 16 + RECHECKED
+    )
 
 
 def test_a_cancelled_job_and_a_killed_client_both_continue(cluster, bucket, job, calls):
@@ -113,7 +117,7 @@ def test_a_cancelled_job_and_a_killed_client_both_continue(cluster, bucket, job,
         process.kill()
     assert msr_batch.status(job["out"]).state == "died"
     assert same_boxes(msr_batch.run(scheduler=cluster.address, **job, **SLOW), bucket[1])
-    assert len(calls()) <= SLICES + 4 * 16
+    assert len(calls()) <= SLICES + 4 * 16 + RECHECKED
 
 
 def test_the_detector_is_kept_to_workers_with_a_resource(cluster, job, calls, monkeypatch):
@@ -179,7 +183,7 @@ def test_a_killed_scheduler_is_noticed_and_the_job_continues_on_another(
         monkeypatch.setattr(status, "_SILENCE", 6)
         assert ended(job["out"]).state in ("failed", "died")
     assert same_boxes(msr_batch.run(scheduler=cluster.address, **job, **SLOW), bucket[1])
-    assert len(calls()) <= SLICES + 2 * 16
+    assert len(calls()) <= SLICES + 2 * 16 + RECHECKED
 
 
 def test_one_request_in_twenty_fails_or_is_cut_short(s3, bucket, job, monkeypatch):

@@ -59,7 +59,7 @@ class Search:
         assert job.recipe is not None
         self.detector = digest(job.recipe.fingerprint, request.looking.classes)
         self._changes = f"changes-{self.detector}"
-        self._answers = digest(self.detector, self.records.recall(self._changes))
+        self._answers = digest(job.recipe.contents, self.records.recall(self._changes))
         self.reused = 0.0
         self.dispatch = Windows(request) if self.rules.sliding else Canvases(request)
         self.cost = self.dispatch.cost
