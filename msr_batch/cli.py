@@ -14,7 +14,8 @@ import click
 
 import msr_batch
 from msr_batch.config import EvaluateSettings, JobSettings, MapSettings, Settings
-from msr_batch.errors import MsrBatchError, without_secrets
+from msr_batch.errors import MsrBatchError
+from msr_batch.locations import as_shown
 from msr_batch.options import Options, flag
 
 
@@ -158,7 +159,7 @@ def main() -> None:
     except click.ClickException as error:
         _fail(error.format_message(), 2)
     except (MsrBatchError, OSError) as error:
-        _fail(without_secrets(str(error)), 1)
+        _fail(as_shown(str(error)), 1)
     except click.Abort:
         _fail("stopped; the same command continues from here", 130)
 

@@ -1,25 +1,16 @@
 """Errors whose message is one line, meant for the user."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LOGIN = re.compile(r"(https?://)[^/\s]*@")
-_QUERY = re.compile(r"\?[^\s'\"]*[^\s'\":,]")
-
-
-def without_secrets(text: str) -> str:
-    """Drop the password and query of each URL in a text: signed URLs keep their key there."""
-    # A path may hold spaces, so every query after a URL's start goes.
-    before, mark, after = _LOGIN.sub(r"\1", text).partition("http")
-    return before + mark + (_QUERY.sub("", after) if re.search("https?://", text) else after)
+from msr_batch.locations import as_shown
 
 
 class MsrBatchError(Exception):
     """A fault in the input or the settings, which the user can mend."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(" ".join(without_secrets(message).splitlines()))
+        super().__init__(" ".join(as_shown(message).splitlines()))
 
 
 class SettingsError(MsrBatchError, ValueError):
@@ -53,8 +44,12 @@ class ClusterError(MsrBatchError):
 
 
 @contextmanager
-def explained(kind: type[MsrBatchError], what: str) -> Iterator[None]:
-    """Each library and file system raises its own kinds of error, and all mean the same to the user."""
+def explained(kind: type[MsrBatchError], what: str, *locations: str) -> Iterator[None]:
+    """Each library and file system raises its own kinds of error, and all mean the same to the user.
+
+    Name the `locations` that are being opened, so that no secret of theirs is quoted.
+    """
+    what = as_shown(what, *locations) if locations else what
     try:
         yield
     except (MsrBatchError, MemoryError):
@@ -65,4 +60,4 @@ def explained(kind: type[MsrBatchError], what: str) -> Iterator[None]:
         raise kind(f"{what}: it is not UTF-8 text; save it as UTF-8") from None
     except Exception as error:
         # Not chained: the cause may quote a signed URL.
-        raise kind(f"{what}: {error}") from None
+        raise kind(f"{what}: {as_shown(str(error), *locations)}") from None

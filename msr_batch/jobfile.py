@@ -14,7 +14,7 @@ def with_job_file(values: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in values.items() if value is not None}
     if not (path := given.pop("config", None)):
         return given
-    with explained(SettingsError, f"cannot read the job file {path}"):
+    with explained(SettingsError, f"cannot read the job file {path}", str(path)):
         return overridden(_settings(storage.read_bytes(storage.absolute(path))), given)
 
 

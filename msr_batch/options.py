@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from msr_batch.errors import SettingsError
+from msr_batch.locations import as_shown
 
 
 def flag(name: str) -> str:
@@ -93,7 +94,7 @@ class Options(BaseModel):
         shown = "SOURCE" if name == "sources" else flag(name)
         if problem["type"] == "missing":
             return f"{shown} is required"
-        return f"{shown} {problem['input']!r:.80}: {message[0].lower()}{message[1:]}"
+        return f"{shown} {as_shown(repr(problem['input'])):.80}: {message[0].lower()}{message[1:]}"
 
 
 def suggestion(name: str, known: Any) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -14,7 +15,8 @@ from urllib.parse import quote, urlsplit
 
 import fsspec
 
-from msr_batch.errors import without_secrets
+from msr_batch.errors import SettingsError
+from msr_batch.locations import shown
 
 _PAUSES = (0.2, 0.6, 2.0)  # seconds before each further attempt
 T = TypeVar("T")
@@ -31,6 +33,10 @@ def is_http(location: str) -> bool:
 def absolute(location: str | os.PathLike[str]) -> str:
     """A location that means the same to a worker with another working folder."""
     text = os.fspath(location).removeprefix("file://")
+    if re.match(r"s3://[^/]*[:@]", text):
+        raise SettingsError(
+            f"{shown(text)}: give the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL"
+        )
     if is_http(text):
         text = quote(text, safe="%/:=&?~#+!$,;'@()*[]")  # what is quoted already may be signed
     return text.rstrip("/") if is_url(text) else str(Path(text).expanduser().absolute())
@@ -40,13 +46,13 @@ def beside(location: str, name: str) -> str:
     """What a name means in a file at `location`."""
     if is_url(name) or Path(name).is_absolute():
         return name
-    folder = without_secrets(location).rpartition("/")[0]
+    folder = shown(location).rpartition("/")[0]
     scheme, mark, path = f"{folder or '.'}/{name}".rpartition("://")
     return scheme + mark + os.path.normpath(path)
 
 
 def name_of(location: str) -> PurePosixPath:
-    return PurePosixPath(without_secrets(location).replace("\\", "/"))
+    return PurePosixPath(shown(location).replace("\\", "/"))
 
 
 def suffix(location: str) -> str:

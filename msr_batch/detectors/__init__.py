@@ -11,7 +11,8 @@ from msr_batch.config import DetectorOptions
 from msr_batch.detectors import function
 from msr_batch.detectors.protocol import Detector, Recipe
 from msr_batch.digest import digest
-from msr_batch.errors import DetectorError, explained, without_secrets
+from msr_batch.errors import DetectorError, explained
+from msr_batch.locations import shown
 from msr_batch.options import flag, suggestion
 
 _PLUGINS = "msr_batch.detectors"
@@ -47,7 +48,7 @@ def _choose(spec: str | Callable[..., Any]) -> tuple[str, Callable[[DetectorOpti
     """Its name, what makes it, and what tells it from others."""
     if callable(spec):
         return function.from_callable(spec)
-    name, (kind, _, argument) = without_secrets(spec), spec.partition(":")
+    name, (kind, _, argument) = shown(spec), spec.partition(":")
     if kind == "hf" and argument:
         from msr_batch.detectors.huggingface import from_name
 
@@ -59,8 +60,8 @@ def _choose(spec: str | Callable[..., Any]) -> tuple[str, Callable[[DetectorOpti
         model = _read(spec)
         return name, _maker(_BY_SUFFIX[storage.suffix(spec)], name, model), model
     module, _, attribute = spec.rpartition(":")
-    if module.lower().endswith(".py"):
-        return function.from_file(storage.absolute(module), _read(module), attribute)
+    if storage.suffix(module) == ".py":
+        return function.from_file(shown(storage.absolute(module)), _read(module), attribute)
     if module and all(part.isidentifier() for part in (*module.split("."), attribute)):
         return function.from_module(module, attribute)
     plugins = entry_points(group=_PLUGINS)
@@ -68,7 +69,7 @@ def _choose(spec: str | Callable[..., Any]) -> tuple[str, Callable[[DetectorOpti
         return spec, *function.from_module(plugins[spec].module, plugins[spec].attr)[1:]
     known = [*_BUILT_IN, *plugins.names]
     raise DetectorError(
-        f"unknown detector {spec}: give model.onnx, model.pt, hf:NAME, file.py:function, "
+        f"unknown detector {name}: give model.onnx, model.pt, hf:NAME, file.py:function, "
         f"package.module:function, or one of {', '.join(known)}{suggestion(spec, known)}"
     )
 
@@ -78,7 +79,7 @@ def _maker(back_end: str, name: str, model: bytes | str) -> Callable[[DetectorOp
 
 
 def _read(path: str) -> bytes:
-    with explained(DetectorError, f"cannot open the detector {path}"):
+    with explained(DetectorError, f"cannot open the detector {path}", path):
         content = storage.read_bytes(location := storage.absolute(path))
         if storage.suffix(path) != ".onnx" or _EXTERNAL_WEIGHTS not in content or storage.is_url(location):
             return content

@@ -10,12 +10,13 @@ import numpy as np
 
 from msr_batch import storage
 from msr_batch.detections import boxes
-from msr_batch.errors import SourceError, explained, without_secrets
+from msr_batch.errors import SourceError, explained
 from msr_batch.evaluation import formats
 from msr_batch.evaluation.classes import folded
 from msr_batch.evaluation.formats import ImageLabels
 from msr_batch.evaluation.masks import mask_objects
 from msr_batch.imagery.scene import Scene
+from msr_batch.locations import as_shown
 from msr_batch.own_files import without_outputs
 
 LABEL = np.dtype([("scene", "i4"), ("box", "f8", 4), ("name", "O"), ("ignored", "?")])
@@ -34,12 +35,12 @@ class Labels:
 
 def read_labels(path: str, scenes: Sequence[Scene], boxes_of_masks: bool) -> Labels:
     labels, rows, index = Labels(np.empty(0, LABEL)), [], _Index(scenes)
-    with explained(SourceError, f"cannot read the labels {path}"):
+    with explained(SourceError, f"cannot read the labels {path}", path):
         files = _files(storage.absolute(path), scenes)
     owners: dict[int, str] = {}
     names_in = cache(formats.yolo_names)
     for file in files:
-        with explained(SourceError, f"cannot read the labels {file}"):
+        with explained(SourceError, f"cannot read the labels {file}", file):
             for image in _read(file, scenes, names_in, labels.problems):
                 scene = index.find(image.names) if image.scene is None else image.scene
                 if scene is None and len(files) == len(scenes) == 1 and image.mask:
@@ -58,7 +59,7 @@ def read_labels(path: str, scenes: Sequence[Scene], boxes_of_masks: bool) -> Lab
     labels.objects = objects = np.array(rows, LABEL)
     spellings: dict[str, str] = {}
     objects["name"] = [spellings.setdefault(folded(name), name) for name in objects["name"]]
-    labels.problems = list(map(without_secrets, _with_duplicates(labels.problems, objects, scenes)))
+    labels.problems = list(map(as_shown, _with_duplicates(labels.problems, objects, scenes)))
     if not rows and (boxes_of_masks or not labels.masks):
         raise SourceError(
             f"no label in {path} lies in any of the images"

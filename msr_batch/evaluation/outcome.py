@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from msr_batch.detections.formats import write_table
-from msr_batch.errors import without_secrets
+from msr_batch.locations import shown
 
 FORMAT_VERSION = 1
 _PLOTS = {
@@ -54,7 +54,7 @@ class Evaluation:
         lines += [f"Note: {problem}." for problem in self.problems[:_PROBLEMS_SHOWN]]
         if len(self.problems) > _PROBLEMS_SHOWN:
             lines.append(f"evaluation.json lists all {len(self.problems)} notes.")
-        return "\n".join([*lines, f"Wrote tables and plots to {without_secrets(self.out)}"])
+        return "\n".join([*lines, f"Wrote tables and plots to {shown(self.out)}"])
 
 
 def _aligned(rows: list[dict[str, Any]]) -> list[str]:

@@ -23,7 +23,7 @@ class Area:
 
     @classmethod
     def read(cls, text: str) -> "Area":
-        with explained(SettingsError, f"--aoi {text}"):
+        with explained(SettingsError, f"--aoi {text}", text):
             return cls._box(*box.groups()) if (box := _BOX.fullmatch(text.strip())) else cls._file(text)
 
     @classmethod

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from msr_batch import storage
-from msr_batch.errors import OutputError, SourceError, explained, without_secrets
+from msr_batch.errors import OutputError, SourceError, explained
 from msr_batch.imagery.source import Source, is_gdal_name
 from msr_batch.imagery.stac import stac_sources
+from msr_batch.locations import shown
 from msr_batch.own_files import Ledger, without_outputs
 from msr_batch.report.names import STORE
 
@@ -28,7 +29,8 @@ def find_sources(given: Sequence[Any], bands: Any = None, out: str | None = None
     """In a fixed order, naming each scene once. Arrays are written to `out`, for the workers to read."""
     found: dict[tuple[str, ...], Source] = {}
     for number, item in enumerate(given):
-        with explained(SourceError, f"cannot open {item if isinstance(item, str) else 'the array'}"):
+        given_as = item if isinstance(item, str) else "the array"
+        with explained(SourceError, f"cannot open {given_as}", given_as):
             for source in _expand(item, bands) if isinstance(item, str) else [_stored(item, number, out)]:
                 found.setdefault(source.parts, source)
         if len(found) > MOST_SOURCES:
@@ -94,14 +96,12 @@ def _stored(array: Any, number: int, out: str | None) -> Source:
 def _expand(name: str, bands: Any) -> Iterator[Source]:
     if storage.suffix(name) in _LISTS:
         yield from _listed(name, bands)
-    elif (storage.suffix(name) in (".json", ".geojson") and not glob.has_magic(without_secrets(name))) or (
-        storage.is_http(name)
-        and _STAC_API.search(without_secrets(name))
-        and storage.suffix(name) not in _FILES
+    elif (storage.suffix(name) in (".json", ".geojson") and not glob.has_magic(shown(name))) or (
+        storage.is_http(name) and _STAC_API.search(shown(name)) and storage.suffix(name) not in _FILES
     ):
         yield from stac_sources(name, bands)
     elif is_gdal_name(name):
-        yield Source(without_secrets(name), (name,))
+        yield Source(shown(name), (name,))
     else:
         for path in _images(name):
             yield from stac_sources(path, bands) if storage.suffix(path) == ".json" else [_source(path)]
@@ -109,7 +109,7 @@ def _expand(name: str, bands: Any) -> Iterator[Source]:
 
 def _source(path: str) -> Source:
     location = storage.absolute(path)
-    return Source(without_secrets(path), (location,), is_zarr=_is_zarr(location))
+    return Source(shown(path), (location,), is_zarr=_is_zarr(location))
 
 
 def _listed(name: str, bands: Any) -> Iterator[Source]:
@@ -118,7 +118,7 @@ def _listed(name: str, bands: Any) -> Iterator[Source]:
         raise ValueError(f"it lists {len(lines):,} scenes, and a list can have 1 to {MOST_SOURCES:,}")
     for number, line in lines:
         entry = line.strip('"')  # as Windows copies a path
-        with explained(SourceError, f"cannot open {entry}, on line {number} of {name}"):
+        with explained(SourceError, f"cannot open {entry}, on line {number} of {name}", entry, name):
             if storage.suffix(entry) in _LISTS:
                 raise ValueError("a list cannot name another")
             path = _meant(entry if storage.is_url(entry) else entry.replace("\\", "/"), name)

@@ -15,7 +15,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from msr_batch import storage
 from msr_batch.config import SceneOptions
 from msr_batch.digest import digest
-from msr_batch.errors import SettingsError, SourceError, explained, without_secrets
+from msr_batch.errors import SettingsError, SourceError, explained
 from msr_batch.grid import Rect
 from msr_batch.imagery.declared import with_nodata
 from msr_batch.imagery.gdal_raster import GdalRaster
@@ -27,6 +27,7 @@ from msr_batch.imagery.source import Source
 from msr_batch.imagery.stretch import stretch_of
 from msr_batch.imagery.view import View, choose_bands
 from msr_batch.imagery.viewing import surveyed, view_of
+from msr_batch.locations import shown
 
 if TYPE_CHECKING:
     import shapely
@@ -80,7 +81,7 @@ class Scene:
 @contextmanager
 def source_errors(source: Source, what: str) -> Iterator[None]:
     try:
-        with explained(SourceError, what):
+        with explained(SourceError, what, *source.parts):
             yield
     except SourceError as error:
         error.source = source.location
@@ -140,7 +141,7 @@ def describe(source: Source, options: SceneOptions) -> Scene:
         entries = tuple(tuple(sorted(remote.used)) if remote else () for remote in remotes)
     # What cannot be told to be unchanged counts as changed.
     versions = [version_of(info) if info else uuid.uuid4().hex for info in files]
-    fingerprint = digest(list(map(without_secrets, source.parts)), versions, entries, header, options.nodata)
+    fingerprint = digest(list(map(shown, source.parts)), versions, entries, header, options.nodata)
     size = sum(info["size"] for info in files if info) + sum(entry.size for part in entries for entry in part)
     return Scene(
         dataclasses.replace(source, entries=entries), header, view, fingerprint, size, nodata=options.nodata

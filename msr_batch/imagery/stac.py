@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from msr_batch import storage
-from msr_batch.errors import without_secrets
 from msr_batch.imagery.raster import RGB, Scaling, scaling_of
 from msr_batch.imagery.source import Source
+from msr_batch.locations import shown
 
 _NOT_IMAGERY = {"thumbnail", "overview", "metadata"}
 
@@ -22,7 +22,7 @@ def stac_sources(name: str, bands: Any) -> Iterator[Source]:
         keys, names = _choose(assets, bands)
         parts = tuple(storage.absolute(storage.beside(name, assets[key]["href"])) for key in keys)
         yield Source(
-            without_secrets(name) + (f"#{item['id']}" if "features" in document else ""),
+            shown(name) + (f"#{item['id']}" if "features" in document else ""),
             parts,
             names,
             scalings=tuple(_scaling(assets[key]) for key in keys),

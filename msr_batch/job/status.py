@@ -12,7 +12,8 @@ import psutil
 from pydantic import BaseModel, Field
 
 from msr_batch import storage
-from msr_batch.errors import MsrBatchError, OutputError, TakenOver, explained, without_secrets
+from msr_batch.errors import MsrBatchError, OutputError, TakenOver, explained
+from msr_batch.locations import as_shown
 
 FORMAT_VERSION = 1
 _BEAT, _SILENCE = 2, 30  # seconds between signs of life, and without one before a job counts as dead
@@ -172,7 +173,7 @@ class Lease:
         stopped = isinstance(error, Cancelled | KeyboardInterrupt)
         self.status.state = self._ending if error is None else "cancelled" if stopped else "failed"
         if error is not None:
-            self.status.message = without_secrets(str(error) or type(error).__name__)
+            self.status.message = as_shown(str(error) or type(error).__name__)
         with suppress(Exception):  # the run's own error, such as a full disk, says more
             if storage.exists(self.file):
                 try:

@@ -9,10 +9,10 @@ import numpy as np
 
 import msr_batch
 from msr_batch.detections import boxes
-from msr_batch.errors import without_secrets
 from msr_batch.job.request import Request
 from msr_batch.job.search import Search
 from msr_batch.job.strategy import Outcome, Selection
+from msr_batch.locations import shown
 from msr_batch.options import flag
 from msr_batch.report.result import FORMAT_VERSION
 from msr_batch.selection.profile import Profile
@@ -87,7 +87,7 @@ def _plain(request: Request, values: dict[str, Any]) -> dict[str, Any]:
     def plain(value: Any) -> Any:
         if isinstance(value, tuple | list):
             return list(map(plain, value))
-        return without_secrets(value) if isinstance(value, str) else value
+        return shown(value) if isinstance(value, str) else value
 
     detector = request.typed.detector if isinstance(request.typed.detector, str) else request.job.recipe.name
     return {name: plain(value) for name, value in (values | {"detector": detector}).items()}
@@ -129,7 +129,7 @@ def _scenes(search: Search, outcome: Outcome) -> list[dict[str, Any]]:
                 "share_searched": round(searched[number] / scene.bounds.area, 6),
                 "audit_missed": int(missed[number]),
                 "flagged": bool(flagged[number]),
-                "files": [without_secrets(part) for part in scene.source.parts],
+                "files": [shown(part) for part in scene.source.parts],
                 "width": scene.header.width,
                 "height": scene.header.height,
                 "bands": [band + 1 for band in scene.view.bands],

@@ -8,7 +8,8 @@ from html import escape
 from typing import TYPE_CHECKING, Any, Self
 
 from msr_batch import storage
-from msr_batch.errors import OutputError, explained, without_secrets
+from msr_batch.errors import OutputError, explained
+from msr_batch.locations import shown
 from msr_batch.report.words import headline
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class Result:
         return io.BytesIO(storage.read_bytes(f"{self.location}/{name}"))
 
     def __repr__(self) -> str:
-        files = f"Wrote detections.parquet and report.html to {without_secrets(self.out)}"
+        files = f"Wrote detections.parquet and report.html to {shown(self.out)}"
         return "\n".join([*headline(self.report), files])
 
     def _repr_html_(self) -> str:

@@ -11,6 +11,7 @@ from msr_batch import storage
 from msr_batch.config import Contrast
 from msr_batch.errors import SettingsError
 from msr_batch.grid import PHASE, Lattice
+from msr_batch.locations import shown
 from msr_batch.selection.crops import HALF_PHASE, Cropping
 from msr_batch.selection.tuned import network
 from msr_batch.selection.tuned.scorer import BETAS, Inputs, TunedScorer
@@ -75,7 +76,7 @@ class Profile(BaseModel):
     @classmethod
     def read(cls, path: str) -> Self:
         """`path` is a profile, or the output folder that holds one."""
-        location = storage.absolute(path)
+        location, path = storage.absolute(path), shown(path)
         try:
             files = storage.filesystem(location)
             location += "/profile" if files.isdir(location) else ""
