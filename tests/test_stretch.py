@@ -52,6 +52,13 @@ def test_cloud_does_not_set_the_stretch(tmp_path, share, softness):
     assert stretch == pytest.approx((500, 2000), abs=100)
 
 
+def test_nor_does_cloud_with_a_ragged_edge(tmp_path):
+    pixels = LAND.copy()
+    pixels[:400] = 9000
+    pixels[200:400, ::37] = LAND[200:400, ::37]
+    assert scene_of(write(tmp_path / "scene.tif", pixels)).view.stretch[1] == 2000
+
+
 def test_ships_stay_bright_and_water_dark_with_or_without_cloud(tmp_path):
     sea = plant(water(), scatter(1200, 1000, 40, side=30), 2500)
     for share in (0, 0.2):

@@ -58,7 +58,8 @@ def _without_cloud(patches: Sequence[Patch], low: float, high: float) -> list[Pa
     if not (every > half).any() or not darker.size or high - low < _BRIGHTER * np.median(darker):
         return []
     sharps = [_details(patch) > _SHARP * level for patch, level in zip(patches, levels, strict=True)]
-    if not _is_cloud([level > half for level in levels], sharps):
+    edges = [_at_edge(patch.pixels.mean(axis=2) > low + half) for patch in patches]
+    if not _is_cloud([level > half for level in levels], sharps, edges):
         return []
     clear, usual = [], np.median(darker)
     for patch, level, sharp in zip(patches, levels, sharps, strict=True):
@@ -75,16 +76,26 @@ def _without_cloud(patches: Sequence[Patch], low: float, high: float) -> list[Pa
     return clear
 
 
-def _is_cloud(brights: list[np.ndarray], sharps: list[np.ndarray]) -> bool:
+def _is_cloud(brights: list[np.ndarray], sharps: list[np.ndarray], edges: list[np.ndarray]) -> bool:
     """Objects are narrow and have sharp edges. Land is wide, with sharp things on it."""
-    insides = [cv2.erode(bright.astype(np.uint8), _AROUND, borderValue=0) for bright in brights]
-    wides = [cv2.dilate(inside, _AROUND) for inside in insides]
-    bright, sharp, inside, wide = (
-        np.concatenate([cells.ravel() > 0 for cells in each]) for each in (brights, sharps, insides, wides)
+    wides = [
+        cv2.morphologyEx(each.astype(np.uint8), cv2.MORPH_OPEN, _AROUND, borderValue=0) for each in brights
+    ]
+    bright, sharp, edge, wide = (
+        np.concatenate([cells.ravel() > 0 for cells in each]) for each in (brights, sharps, edges, wides)
     )
     if 4 * wide.sum() < bright.sum():
         return bool(sharp[bright].mean() < 0.5)
-    return bool(sharp[inside].mean() <= _DETAILED)
+    inside = bright & ~edge
+    return bool(inside.any() and sharp[inside].mean() <= _DETAILED)
+
+
+def _at_edge(bright: np.ndarray) -> np.ndarray:
+    """The cells that reach the dark surroundings. A dark spot within the bright part is not one of those."""
+    flooded = np.pad(bright.astype(np.uint8), 1)
+    cv2.floodFill(flooded, None, (0, 0), (2,))
+    outside = (flooded[1:-1, 1:-1] == 2).astype(np.uint8)
+    return _cells(cv2.dilate(outside, np.ones((11, 11), np.uint8))).max(axis=(1, 3)) > 0
 
 
 def _levels(patch: Patch) -> np.ndarray:
