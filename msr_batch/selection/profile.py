@@ -76,7 +76,7 @@ class Profile(BaseModel):
     @classmethod
     def read(cls, path: str) -> Self:
         """`path` is a profile, or the output folder that holds one."""
-        location, path = storage.absolute(path), shown(path)
+        location, path = storage.absolute(path), shown(str(path))
         try:
             files = storage.filesystem(location)
             location += "/profile" if files.isdir(location) else ""
