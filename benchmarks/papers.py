@@ -8,7 +8,7 @@ import numpy as np
 from measure import command, print_row, read_output, run_parts, stopwatch, timed
 
 from msr_batch.grid import Rect
-from msr_batch.selection.mapper import METHODS
+from msr_batch.scorers.saliency_method import METHODS
 
 _DENSE = """
 import sys, cv2

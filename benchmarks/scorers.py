@@ -24,11 +24,11 @@ from msr_batch.job.runner import running
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
 from msr_batch.saliency.entropy import Entropy
+from msr_batch.scorers.saliency import RandomScorer, surveyor
+from msr_batch.scorers.saliency_method import SaliencyMethod
+from msr_batch.scorers.tuned.scorer import Inputs
 from msr_batch.selection.canvas import map_back
 from msr_batch.selection.crops import Cropping
-from msr_batch.selection.mapper import Mapper
-from msr_batch.selection.saliency_scorer import RandomScorer, surveyor
-from msr_batch.selection.tuned.scorer import Inputs
 
 LOSSES = (0.1, 0.05, 0.02, 0.01)
 
@@ -42,8 +42,8 @@ class WithEntropy(Inputs):
     """In the place of MSR."""
 
     def saliency(self, image, rect):
-        mapper = Mapper("entropy", min(self.beta, 0.25), entropy=Entropy("lab", 16, 0.7, 256, 0))
-        return (48 * np.log1p(np.nan_to_num(mapper.picture(image, rect, self.beta)))).clip(0, 255)
+        method = SaliencyMethod("entropy", min(self.beta, 0.25), entropy=Entropy("lab", 16, 0.7, 256, 0))
+        return (48 * np.log1p(np.nan_to_num(method.picture(image, rect, self.beta)))).clip(0, 255)
 
 
 INPUTS = {"tuned without MSR": WithoutMsr, "tuned with entropy": WithEntropy, "tuned": Inputs}

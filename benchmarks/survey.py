@@ -9,7 +9,7 @@ from msr_batch.job.cluster import connect
 from msr_batch.job.request import read_request
 from msr_batch.job.runner import running
 from msr_batch.job.search import Search
-from msr_batch.selection.saliency_scorer import surveyor
+from msr_batch.scorers.saliency import surveyor
 
 
 def survey(scene, client):

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from msr_batch.detections import boxes
 from msr_batch.grid import Rect, SliceGrid
+from msr_batch.scorers.ranking import Ranking, histogram
 from msr_batch.selection.crops import Cropping, Look, cover, covered_cells
 from msr_batch.selection.framing import frame, with_room
 from msr_batch.selection.packing import pack
-from msr_batch.selection.ranking import Ranking, histogram
 
 GRID = SliceGrid((640, 640), 128)
 

@@ -18,8 +18,8 @@ from support.scenes import (
 )
 
 import msr_batch
+from msr_batch.scorers.tuned import network
 from msr_batch.selection.profile import Profile
-from msr_batch.selection.tuned import network
 
 SIDE = 5760  # 900 slices
 

@@ -13,7 +13,7 @@ from msr_batch.detections.sightings import DETECTION
 from msr_batch.grid import Rect
 from msr_batch.report.atlas import Atlas, Pictures
 from msr_batch.report.page import to_html
-from msr_batch.selection.ranking import Ranking, histogram
+from msr_batch.scorers.ranking import Ranking, histogram
 
 MARKUP = "<img src=x onerror=alert(1)></script><b>$$x$$"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]

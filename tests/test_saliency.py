@@ -12,11 +12,11 @@ from msr_batch.imagery.raster import Patch
 from msr_batch.imagery.reader import OctaveReader, Reader
 from msr_batch.saliency.contrast import CONTRASTS
 from msr_batch.saliency.entropy import Entropy
-from msr_batch.selection.mapper import METHODS, Mapper
-from msr_batch.selection.saliency_scorer import RandomScorer, SaliencyScorer
-from msr_batch.selection.tuned import network
-from msr_batch.selection.tuned.scorer import Inputs, TunedScorer
-from msr_batch.selection.windows import window_means
+from msr_batch.scorers.protocol import window_means
+from msr_batch.scorers.saliency import RandomScorer, SaliencyScorer
+from msr_batch.scorers.saliency_method import METHODS, SaliencyMethod
+from msr_batch.scorers.tuned import network
+from msr_batch.scorers.tuned.scorer import Inputs, TunedScorer
 
 PEOPLE = Lattice((8, 16), (64, 128))
 
@@ -44,7 +44,7 @@ class InMemory:
 
     def scores(self):
         return (
-            SaliencyScorer(Mapper("msr", 1), (32, 32))
+            SaliencyScorer(SaliencyMethod("msr", 1), (32, 32))
             .score(self, self.bounds(1).scale(1 / 32))
             .windows.astype(float)
         )
@@ -77,13 +77,13 @@ def random_network():
 @pytest.mark.parametrize(
     "scorer",
     [
-        *(SaliencyScorer(Mapper("msr", 0.5, contrast)) for contrast in CONTRASTS),
-        *(SaliencyScorer(Mapper(method, 1)) for method in ("sr", "lc", "ft")),
-        *(SaliencyScorer(Mapper(method, 0.75)) for method in ("pft", "itti", "gbvs")),
-        SaliencyScorer(Mapper("entropy", 1, entropy=Entropy("lab", 16, 0.5, 64, 0))),
-        SaliencyScorer(Mapper("msr", 0.25), (100, 100)),
-        SaliencyScorer(Mapper("msr", 0.3125), (16, 16)),
-        SaliencyScorer(Mapper("msr", 0.25), (40, 96), PEOPLE),
+        *(SaliencyScorer(SaliencyMethod("msr", 0.5, contrast)) for contrast in CONTRASTS),
+        *(SaliencyScorer(SaliencyMethod(method, 1)) for method in ("sr", "lc", "ft")),
+        *(SaliencyScorer(SaliencyMethod(method, 0.75)) for method in ("pft", "itti", "gbvs")),
+        SaliencyScorer(SaliencyMethod("entropy", 1, entropy=Entropy("lab", 16, 0.5, 64, 0))),
+        SaliencyScorer(SaliencyMethod("msr", 0.25), (100, 100)),
+        SaliencyScorer(SaliencyMethod("msr", 0.3125), (16, 16)),
+        SaliencyScorer(SaliencyMethod("msr", 0.25), (40, 96), PEOPLE),
         TunedScorer(Inputs(0.25, "none"), random_network(), PEOPLE),
         RandomScorer(1, 0.25),
         *(TunedScorer(Inputs(beta, "none"), random_network()) for beta in (1, 0.5, 0.0625)),

@@ -10,14 +10,14 @@ from msr_batch.evaluation import measures
 from msr_batch.evaluation.classes import folded, pair_classes
 from msr_batch.evaluation.measures import Objects
 from msr_batch.evaluation.outcome import Evaluation
-from msr_batch.selection.mapper import Mapper
+from msr_batch.scorers.saliency_method import SaliencyMethod
 
 Variant = dict[str, Any]  # the scorer, beta, contrast and resolution
 _ALL = "all"
 
 
 def variant_of(settings: Settings) -> Variant:
-    beta = None if settings.scorer in WITHOUT_BETA else Mapper.of(settings.scorer, settings).beta
+    beta = None if settings.scorer in WITHOUT_BETA else SaliencyMethod.of(settings.scorer, settings).beta
     return {"scorer": settings.scorer, "beta": beta and round(beta, 3), "contrast": settings.contrast}
 
 

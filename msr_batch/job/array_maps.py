@@ -22,7 +22,7 @@ from msr_batch.imagery.scene import Scene
 from msr_batch.imagery.source import Source
 from msr_batch.imagery.view import View, bands_shown, choose_bands
 from msr_batch.imagery.viewing import first_places, surveyed, view_of
-from msr_batch.selection.mapper import Mapper
+from msr_batch.scorers.saliency_method import SaliencyMethod
 
 _TAKEN = {"scorer", "beta", "contrast", "seed", "bands", "stretch", "nodata", *EntropyOptions.model_fields}
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 1024, 8192
@@ -34,7 +34,10 @@ class _Array:
     def __init__(self, header: Header, nodata: float | None, settings: MapSettings) -> None:
         self.header, self._nodata, self._settings = header, nodata, settings
         self._bands = bands_shown(header, choose_bands(header, settings.bands))
-        self._mapper, self._octave = Mapper.of(settings.scorer, settings), Octave(0, 1, header.bounds())
+        self._method, self._octave = (
+            SaliencyMethod.of(settings.scorer, settings),
+            Octave(0, 1, header.bounds()),
+        )
         self._held: dict[Rect, np.ndarray] = {}
 
     def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
@@ -50,9 +53,9 @@ class _Array:
         pass
 
     def needed(self, rect: Rect) -> Rect:
-        mapper, octave = self._mapper, self._octave
-        scale = mapper.scale(octave)
-        held = mapper.blocks.pixels_needed(mapper.held_for(octave, rect, 1), octave.bounds(scale))
+        method, octave = self._method, self._octave
+        scale = method.scale(octave)
+        held = method.blocks.pixels_needed(method.held_for(octave, rect, 1), octave.bounds(scale))
         return held.scale(1 / scale).grow(4 * 2 ** level_for(scale) + LONG_RUN).clip(octave.bounds())
 
     def view(self, parts: list[np.ndarray], rects: list[Rect]) -> View:
@@ -63,7 +66,7 @@ class _Array:
     def draw(self, values: np.ndarray, rect: Rect, view: View) -> np.ndarray:
         scene = Scene(Source("the array", ("",)), self.header, view, "")
         reader = Reader(scene, self._holding([values], [self.needed(rect)]))
-        return self._mapper.picture(OctaveReader(reader, self._octave), rect, 1)
+        return self._method.picture(OctaveReader(reader, self._octave), rect, 1)
 
     def _holding(self, parts: list[np.ndarray], rects: list[Rect]) -> Raster:
         part = copy.copy(self)

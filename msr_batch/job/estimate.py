@@ -20,9 +20,9 @@ from msr_batch.job.plugin import one_thread
 from msr_batch.job.request import Request, read_request
 from msr_batch.job.workspace import Workspace
 from msr_batch.report.words import counted, duration
+from msr_batch.scorers.saliency import surveyor
 from msr_batch.selection.crops import Look, slice_crops, window_crops
 from msr_batch.selection.packing import pack
-from msr_batch.selection.saliency_scorer import surveyor
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -32,7 +32,7 @@ from msr_batch.job.request import check_cluster
 from msr_batch.job.runner import Runner, running
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Copy, Job, Workspace
-from msr_batch.selection.mapper import Mapper
+from msr_batch.scorers.saliency_method import SaliencyMethod
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -48,9 +48,9 @@ def write_maps(values: dict[str, Any], client: "Client | None") -> list[str]:
     scenes, _ = describe_all(
         find_sources(settings.sources, settings.bands), SceneOptions().with_defaults(settings.given())
     )
-    kind, mapper = (
+    kind, method = (
         _ENDINGS.get(storage.suffix(settings.out), settings.format),
-        Mapper.of(settings.scorer, settings),
+        SaliencyMethod.of(settings.scorer, settings),
     )
     targets = _targets(settings, scenes, kind)
     work = f"{storage.absolute(targets[0]).rpartition('/')[0]}/.msr-batch-{uuid.uuid4().hex}"
@@ -65,10 +65,10 @@ def write_maps(values: dict[str, Any], client: "Client | None") -> list[str]:
         with connect(settings, client, tiles) as connected, running(job, connected, settings.quiet) as runner:
             build_pyramids(runner, job)
             for number, (scene, target) in enumerate(zip(scenes, targets, strict=True)):
-                scale = 1 if kind == "png" else mapper.scale(octaves[number])
+                scale = 1 if kind == "png" else method.scale(octaves[number])
                 bounds = scene.bounds.scale(scale)
                 pieces = _pieces(
-                    runner, number, mapper, bounds, scale, max(round(job.tile_size * scale), 512)
+                    runner, number, method, bounds, scale, max(round(job.tile_size * scale), 512)
                 )
                 with explained(OutputError, f"cannot write {target}"):
                     _WRITERS[kind](storage.absolute(target), scene, bounds, scale, pieces)
@@ -102,16 +102,18 @@ def _targets(settings: MapSettings, scenes: list[Scene], kind: str) -> list[str]
     return targets
 
 
-def _pieces(runner: Runner, octave: int, mapper: Mapper, bounds: Rect, scale: float, side: int) -> Pieces:
+def _pieces(
+    runner: Runner, octave: int, method: SaliencyMethod, bounds: Rect, scale: float, side: int
+) -> Pieces:
     rects = list(bounds.split(side, side))
     for index, record in runner.stream(
-        "saliency", [Task(draw, (octave, mapper, rect, scale), None) for rect in rects]
+        "saliency", [Task(draw, (octave, method, rect, scale), None) for rect in rects]
     ):
         yield rects[index], record["map"]
 
 
-def draw(workspace: Workspace, octave: int, mapper: Mapper, rect: Rect, scale: float) -> Record:
-    return {"map": mapper.picture(workspace.octave(octave), rect, scale)}
+def draw(workspace: Workspace, octave: int, method: SaliencyMethod, rect: Rect, scale: float) -> Record:
+    return {"map": method.picture(workspace.octave(octave), rect, scale)}
 
 
 def _write_png(location: str, scene: Scene, bounds: Rect, scale: float, pieces: Pieces) -> None:

@@ -10,7 +10,7 @@ from msr_batch.grid import Rect
 from msr_batch.imagery.scene import Scene
 from msr_batch.job.records import Record
 from msr_batch.job.workspace import Copy, Workspace
-from msr_batch.selection.windows import Scorer, Scores
+from msr_batch.scorers.protocol import Scorer, Scores
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from msr_batch.job.records import Record
 from msr_batch.job.search import Search
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Workspace
-from msr_batch.selection.mapper import Mapper
+from msr_batch.scorers.saliency_method import SaliencyMethod
 
 _DROPPED_BITS = 13  # of a float32, which leaves its range and ten bits of precision
 
@@ -27,7 +27,7 @@ def compare_maps(
     search: Search, masks: dict[int, str], variants: list[Settings], evaluation: Evaluation
 ) -> None:
     job, variants = search.job, [each for each in variants if each.scorer not in WITHOUT_MAP]
-    mappers, tasks, scenes = [Mapper.of(each.scorer, each) for each in variants], [], []
+    methods, tasks, scenes = [SaliencyMethod.of(each.scorer, each) for each in variants], [], []
     for scene, location in masks.items():
         with explained(SourceError, f"cannot use the mask {location}"):
             mask = open_mask(location, job.scenes[scene])
@@ -35,7 +35,7 @@ def compare_maps(
             tasks.append(
                 Task(
                     count_values,
-                    (int(job.octaves.first_of(np.array(scene))), mask, tile, mappers),
+                    (int(job.octaves.first_of(np.array(scene))), mask, tile, methods),
                     None,
                     tile.area,
                 )
@@ -52,13 +52,15 @@ def compare_maps(
         add_saliency(evaluation, variant_of(settings), curves)
 
 
-def count_values(workspace: Workspace, octave: int, mask: Scene, tile: Rect, mappers: list[Mapper]) -> Record:
+def count_values(
+    workspace: Workspace, octave: int, mask: Scene, tile: Rect, methods: list[SaliencyMethod]
+) -> Record:
     """For each map: how many pixels of each value lie inside the mask and outside it, and those values."""
     with closing(Reader.open(mask)) as reader:
         inside = marked(reader.read_input(1, tile).pixels)
     record = {}
-    for index, mapper in enumerate(mappers):
-        values = mapper.picture(workspace.octave(octave), tile, 1)
+    for index, method in enumerate(methods):
+        values = method.picture(workspace.octave(octave), tile, 1)
         valid, codes = ~np.isnan(values), np.abs(values).view(np.uint32) >> _DROPPED_BITS
         counts = np.array(
             [

@@ -24,7 +24,7 @@ from msr_batch.job.pyramids import copy_of
 from msr_batch.job.workspace import Copy, Job
 from msr_batch.options import suggestion
 from msr_batch.report.names import outputs_of
-from msr_batch.selection.mapper import OWN_SCALES, USUAL_BETA
+from msr_batch.scorers.saliency_method import OWN_SCALES, USUAL_BETA
 from msr_batch.selection.profile import Profile
 from msr_batch.selection.rules import Rules
 

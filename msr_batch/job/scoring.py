@@ -13,9 +13,9 @@ from msr_batch.job import maps
 from msr_batch.job.records import Record
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Job, Workspace
+from msr_batch.scorers.protocol import Scorer
+from msr_batch.scorers.ranking import Ranking, histogram
 from msr_batch.selection.crops import CROP, slice_crops
-from msr_batch.selection.ranking import Ranking, histogram
-from msr_batch.selection.windows import Scorer
 
 _MOST_TILES = 256  # in one batch
 

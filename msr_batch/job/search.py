@@ -20,10 +20,10 @@ from msr_batch.job.request import Request
 from msr_batch.job.runner import Runner
 from msr_batch.job.scoring import Batch, Scored, batches, score, tiles_of
 from msr_batch.job.task import Task
+from msr_batch.scorers.protocol import Scorer
 from msr_batch.selection.crops import CROP, Look
 from msr_batch.selection.findings import Findings
 from msr_batch.selection.second_looks import second_looks
-from msr_batch.selection.windows import Scorer
 
 NO_CROPS = np.empty(0, np.intp)
 _PLANNED_TOGETHER = 16

@@ -14,6 +14,7 @@ from msr_batch.job.scoring import Scored
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
 from msr_batch.job.tuning import tune
+from msr_batch.scorers.saliency import surveyor
 from msr_batch.selection.control import (
     TOO_SMALL,
     ScanEverything,
@@ -26,7 +27,6 @@ from msr_batch.selection.coverage import searched_rects
 from msr_batch.selection.crops import HALF_PHASE, Cropping
 from msr_batch.selection.findings import compare
 from msr_batch.selection.profile import Fitted
-from msr_batch.selection.saliency_scorer import surveyor
 
 # Below these many slices, a pilot and a fit, or else just the rounds, cost more than they can save.
 _SMALL_TO_FIT, _SMALL = 256, 48

@@ -18,9 +18,9 @@ from msr_batch.job.slices import Slices
 from msr_batch.job.strategy import usual_cropping
 from msr_batch.job.task import Task
 from msr_batch.job.tuning import start_fit, steps_for
-from msr_batch.selection.saliency_scorer import surveyor
-from msr_batch.selection.tuned.examples import Examples
-from msr_batch.selection.tuned.scorer import Inputs, beta_for
+from msr_batch.scorers.saliency import surveyor
+from msr_batch.scorers.tuned.examples import Examples
+from msr_batch.scorers.tuned.scorer import Inputs, beta_for
 
 _FOLDS = 3
 

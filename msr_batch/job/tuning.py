@@ -13,10 +13,10 @@ from msr_batch.job.records import Record
 from msr_batch.job.search import Search
 from msr_batch.job.task import Task
 from msr_batch.job.workspace import Workspace
+from msr_batch.scorers.tuned import training
+from msr_batch.scorers.tuned.examples import Examples, example_pixels
+from msr_batch.scorers.tuned.scorer import Inputs, TunedScorer, beta_for
 from msr_batch.selection.control import Goal, likely_audit
-from msr_batch.selection.tuned import training
-from msr_batch.selection.tuned.examples import Examples, cut_chips
-from msr_batch.selection.tuned.scorer import Inputs, TunedScorer, beta_for
 
 _FIRST_STEPS = 300
 # A longer fit needs more objects to learn from, and more slices to repay it.
@@ -113,5 +113,5 @@ def fit(
 ) -> Record:
     chips, pixels = examples.chips, examples.blank_pixels()
     for octave, members in neighbourhoods(chips["octave"], chips["corner"], _NEIGHBOURHOOD):
-        pixels[members] = cut_chips(workspace.octave(octave), inputs, chips["corner"][members])
+        pixels[members] = example_pixels(workspace.octave(octave), inputs, chips["corner"][members])
     return {"weights": np.frombuffer(training.fit(examples, pixels, start, steps, seed, upright), np.uint8)}

@@ -9,7 +9,7 @@ import numpy as np
 
 from msr_batch.detections import shapes
 from msr_batch.grid import Rect
-from msr_batch.selection.ranking import Ranking
+from msr_batch.scorers.ranking import Ranking
 
 BOX_COLOUR = (255, 214, 0)
 MOST_SCENES = 256

@@ -28,7 +28,7 @@ class Saliency(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Method:
+class BlockMethod:
     of_block: Callable[
         [np.ndarray, bool], Saliency
     ]  # from 8-bit pixels, and whether they are the whole image

@@ -12,9 +12,9 @@ from msr_batch.config import Contrast
 from msr_batch.errors import SettingsError
 from msr_batch.grid import PHASE, Lattice
 from msr_batch.locations import shown
+from msr_batch.scorers.tuned import network
+from msr_batch.scorers.tuned.scorer import BETAS, Inputs, TunedScorer
 from msr_batch.selection.crops import HALF_PHASE, Cropping
-from msr_batch.selection.tuned import network
-from msr_batch.selection.tuned.scorer import BETAS, Inputs, TunedScorer
 
 FORMAT_VERSION = 1
 _LARGEST = 2**22

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from msr_batch.selection.tuned import network
-from msr_batch.selection.tuned.examples import BORDER, Examples
-from msr_batch.selection.tuned.network import CELL, CHANNELS, HALO, WINDOW, sigmoid
+from msr_batch.scorers.tuned import network
+from msr_batch.scorers.tuned.examples import BORDER, Examples
+from msr_batch.scorers.tuned.network import CELL, CHANNELS, HALO, WINDOW, sigmoid
 
 _OBJECTS, _EMPTY, _UNSEEN = 28, 20, 16  # examples in one step
 _EPOCHS = 3

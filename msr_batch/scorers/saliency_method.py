@@ -13,7 +13,7 @@ from msr_batch.errors import SettingsError, explained
 from msr_batch.grid import Octave, Rect
 from msr_batch.imagery.raster import Patch
 from msr_batch.imagery.resample import rescale
-from msr_batch.saliency.blocks import Method, Saliency
+from msr_batch.saliency.blocks import BlockMethod, Saliency
 from msr_batch.saliency.entropy import Entropy
 from msr_batch.saliency.gbvs import gbvs
 from msr_batch.saliency.global_contrast import frequency_tuned, luminance_contrast
@@ -24,13 +24,13 @@ USUAL_BETA = 0.25
 OWN_SCALES = ("itti", "gbvs", "entropy")  # these look at several, or at patches, and start from full size
 _ORIGINAL_SIDE = 64
 METHODS = {
-    "msr": Method(spectral_residual, 256, grey=True, blurred=True),
-    "sr": Method(original_residual, 256, grey=True, blurred=True),
-    "pft": Method(phase_spectrum, 256, grey=True, blurred=True),
-    "lc": Method(luminance_contrast, grey=True),
-    "ft": Method(frequency_tuned),
-    "itti": Method(itti),
-    "gbvs": Method(gbvs),
+    "msr": BlockMethod(spectral_residual, 256, grey=True, blurred=True),
+    "sr": BlockMethod(original_residual, 256, grey=True, blurred=True),
+    "pft": BlockMethod(phase_spectrum, 256, grey=True, blurred=True),
+    "lc": BlockMethod(luminance_contrast, grey=True),
+    "ft": BlockMethod(frequency_tuned),
+    "itti": BlockMethod(itti),
+    "gbvs": BlockMethod(gbvs),
 }
 
 
@@ -52,34 +52,34 @@ class SaliencyPatch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Mapper:
-    method: str
+class SaliencyMethod:
+    name: str
     beta: float
     contrast: str = "none"
     single_scale: bool = False
     entropy: Entropy | None = None
 
     @classmethod
-    def of(cls, method: str, settings: Settings | MapSettings, single_scale: bool = False) -> "Mapper":
+    def of(
+        cls, method: str, settings: Settings | MapSettings, single_scale: bool = False
+    ) -> "SaliencyMethod":
         entropy = Entropy(settings.space, settings.patch, settings.sigma, settings.samples, settings.seed)
         beta = settings.beta or (1 if method in OWN_SCALES else USUAL_BETA)
         return cls(method, beta, settings.contrast, single_scale, entropy if method == "entropy" else None)
 
     @property
-    def blocks(self) -> Method:
-        return Method(self.entropy) if self.entropy else METHODS.get(self.method) or _plugin(self.method)
+    def blocks(self) -> BlockMethod:
+        return BlockMethod(self.entropy) if self.entropy else METHODS.get(self.name) or _plugin(self.name)
 
     @property
     def follows_octave(self) -> bool:
-        return self.method != "sr" and not self.single_scale
+        return self.name != "sr" and not self.single_scale
 
     def scale(self, octave: Octave) -> float:
         """Of the map against the octave."""
         if self.follows_octave:
             return self.beta
-        return (
-            _ORIGINAL_SIDE / max(octave.scene_bounds) if self.method == "sr" else self.beta
-        ) / octave.scale
+        return (_ORIGINAL_SIDE / max(octave.scene_bounds) if self.name == "sr" else self.beta) / octave.scale
 
     def read(self, image: OctaveImage, wanted: Rect) -> SaliencyPatch:
         """`wanted` is in the map's pixels."""
@@ -108,7 +108,7 @@ class Mapper:
 
 
 @cache
-def _plugin(name: str) -> Method:
+def _plugin(name: str) -> BlockMethod:
     """Another package's function, from RGB to a map of the same size."""
     with explained(SettingsError, f"cannot load the scorer {name}"):
         function = entry_points(group=SCORER_PLUGINS)[name].load()
@@ -120,4 +120,4 @@ def _plugin(name: str) -> Method:
                 raise ValueError("it must return a number of 0 or more for each pixel")
         return Saliency(values, values)
 
-    return Method(of_block)
+    return BlockMethod(of_block)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from msr_batch.grid import Lattice, Rect
-from msr_batch.selection.mapper import OctaveImage
+from msr_batch.scorers.saliency_method import OctaveImage
 
 
 class Scores(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 from msr_batch.config import Settings
 from msr_batch.grid import Lattice, Rect
 from msr_batch.options import pair
-from msr_batch.selection.mapper import USUAL_BETA, Mapper, OctaveImage
-from msr_batch.selection.windows import Scorer, Scores, blank_nodata, window_means
+from msr_batch.scorers.protocol import Scorer, Scores, blank_nodata, window_means
+from msr_batch.scorers.saliency_method import USUAL_BETA, OctaveImage, SaliencyMethod
 
 _WINDOW = 64
 
@@ -19,34 +19,34 @@ _WINDOW = 64
 class SaliencyScorer:
     """A score is the root of the window's mean saliency or, for `sr`, that mean over the map's."""
 
-    mapper: Mapper
+    method: SaliencyMethod
     window_xy: tuple[int, int] = (_WINDOW, _WINDOW)
     lattice: Lattice = Lattice()  # noqa: RUF009
 
     @property
     def name(self) -> str:
-        return self.mapper.method
+        return self.method.name
 
     @property
     def map_scale(self) -> float | None:
-        return self.mapper.beta if self.mapper.follows_octave else None
+        return self.method.beta if self.method.follows_octave else None
 
     def score(self, image: OctaveImage, cells: Rect) -> Scores:
-        scale, lattice = self.mapper.scale(image.octave), self.lattice
+        scale, lattice = self.method.scale(image.octave), self.lattice
         under = lattice.pixels(cells).scale(scale).clip(image.bounds(scale))
         reach = (
             np.divide(self.window_xy, 2)
             - np.minimum(lattice.middle_xy, lattice.stride_xy - lattice.middle_xy)
         ).max()
         wanted = under.grow(ceil(max(reach, 0) * scale) + 1).clip(image.bounds(scale))
-        (raw, energy), valid, cover = self.mapper.read(image, wanted)
+        (raw, energy), valid, cover = self.method.read(image, wanted)
         centres = [axis * scale for axis in lattice.centres(cells)]
         means = window_means(energy, valid, wanted, centres, np.multiply(self.window_xy, scale))
         # Sums over a large integral image carry rounding noise, which must not rank blank windows.
         means[means < 1e-6] = 0
         scores = means if self.name == "sr" else np.sqrt(means)
-        if cover is not None and scale < self.mapper.beta:  # too coarse to show where nodata begins
-            scores = _without_nodata(scores, image, lattice, cells, self.mapper.beta)
+        if cover is not None and scale < self.method.beta:  # too coarse to show where nodata begins
+            scores = _without_nodata(scores, image, lattice, cells, self.method.beta)
         return Scores(
             blank_nodata(scores, cover, wanted, lattice, cells, scale), raw[under.within(wanted).yx]
         )
@@ -82,5 +82,5 @@ def surveyor(settings: Settings, sliding: Lattice | None) -> Scorer:
     lattice = sliding or Lattice()
     if settings.scorer == "random":
         return RandomScorer(settings.seed, settings.beta or USUAL_BETA, lattice)
-    mapper = Mapper.of(settings.scorer.replace("tuned", "msr"), settings, settings.single_scale)
-    return SaliencyScorer(mapper, pair(settings.window or lattice.window_xy or _WINDOW), lattice)
+    method = SaliencyMethod.of(settings.scorer.replace("tuned", "msr"), settings, settings.single_scale)
+    return SaliencyScorer(method, pair(settings.window or lattice.window_xy or _WINDOW), lattice)

@@ -6,9 +6,9 @@ import numpy as np
 
 from msr_batch.detections import boxes
 from msr_batch.grid import hull_of
-from msr_batch.selection.mapper import OctaveImage
-from msr_batch.selection.tuned.network import CELL, CHANNELS
-from msr_batch.selection.tuned.scorer import Inputs
+from msr_batch.scorers.saliency_method import OctaveImage
+from msr_batch.scorers.tuned.network import CELL, CHANNELS
+from msr_batch.scorers.tuned.scorer import Inputs
 
 CELLS = 8  # along a chip's side
 SIDE = CELLS * CELL
@@ -87,7 +87,7 @@ def _mark(chips: int, chip: np.ndarray, rects: np.ndarray, middles: np.ndarray) 
     return marked
 
 
-def cut_chips(image: OctaveImage, inputs: Inputs, corners: np.ndarray) -> np.ndarray:
+def example_pixels(image: OctaveImage, inputs: Inputs, corners: np.ndarray) -> np.ndarray:
     """The pixels of chips that lie near each other, from one read."""
     hull = hull_of(np.hstack([corners, corners + SIDE])).grow(BORDER)
     (channels, _), _ = inputs.read(image, hull)

@@ -8,9 +8,9 @@ import numpy as np
 
 from msr_batch.grid import PHASE, Lattice, Rect
 from msr_batch.imagery.raster import Patch
-from msr_batch.selection.mapper import Mapper, OctaveImage
-from msr_batch.selection.tuned import network
-from msr_batch.selection.windows import Scores, blank_nodata, window_means
+from msr_batch.scorers.protocol import Scores, blank_nodata, window_means
+from msr_batch.scorers.saliency_method import OctaveImage, SaliencyMethod
+from msr_batch.scorers.tuned import network
 
 BETAS = (1.0, 0.5, 0.25, 0.125, 0.0625)
 _LARGEST_OBJECTS = (10, 40, 160, 400)  # for each beta but the last, in pixels of the octave
@@ -49,7 +49,7 @@ class Inputs:
         beta = min(self.beta / 2, _FINEST_MSR)
         factor = self.beta / beta
         wanted = rect.scale(1 / factor)
-        energy = Mapper("msr", beta, self.contrast).read(image, wanted).saliency.energy
+        energy = SaliencyMethod("msr", beta, self.contrast).read(image, wanted).saliency.energy
         levels = cv2.convertScaleAbs(np.log(energy + np.float32(1)), alpha=32)
         enlarged = cv2.resize(levels, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
         return enlarged[rect.within(wanted.scale(factor)).yx]

@@ -1,0 +1,1 @@
+"""Scores for windows: from saliency, from chance, and from a network fitted to the detector."""
