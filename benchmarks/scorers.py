@@ -12,6 +12,8 @@ from unittest import mock
 import numpy as np
 from measure import read_labels, read_output
 
+from msr_batch.crops.canvas import map_back
+from msr_batch.crops.cutting import Cropping
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.job import dispatch, tuning
@@ -27,8 +29,6 @@ from msr_batch.saliency.entropy import Entropy
 from msr_batch.scorers.saliency import RandomScorer, surveyor
 from msr_batch.scorers.saliency_method import SaliencyMethod
 from msr_batch.scorers.tuned.scorer import Inputs
-from msr_batch.selection.canvas import map_back
-from msr_batch.selection.crops import Cropping
 
 LOSSES = (0.1, 0.05, 0.02, 0.01)
 

@@ -7,13 +7,13 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
+from msr_batch.crops.canvas import map_back
+from msr_batch.crops.cutting import slice_crops
+from msr_batch.crops.packing import pack
 from msr_batch.detections import boxes, shapes
 from msr_batch.detections.merge import Merging, merge
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.grid import Octave, Octaves, Rect, SliceGrid
-from msr_batch.selection.canvas import map_back
-from msr_batch.selection.crops import slice_crops
-from msr_batch.selection.packing import pack
 
 OCTAVE = Octave(0, 1, Rect(0, 0, 1200, 900))
 

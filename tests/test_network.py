@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from msr_batch.crops.cutting import Look, make_crops
 from msr_batch.scorers.tuned import network, training
 from msr_batch.scorers.tuned.examples import BORDER, STORED, Examples
 from msr_batch.scorers.tuned.scorer import beta_for
-from msr_batch.selection.crops import Look, make_crops
 
 
 @pytest.fixture

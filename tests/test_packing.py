@@ -2,12 +2,12 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from msr_batch.crops.cutting import Cropping, Look, cover, covered_cells
+from msr_batch.crops.framing import frame, with_room
+from msr_batch.crops.packing import pack
 from msr_batch.detections import boxes
 from msr_batch.grid import Rect, SliceGrid
 from msr_batch.scorers.ranking import Ranking, histogram
-from msr_batch.selection.crops import Cropping, Look, cover, covered_cells
-from msr_batch.selection.framing import frame, with_room
-from msr_batch.selection.packing import pack
 
 GRID = SliceGrid((640, 640), 128)
 

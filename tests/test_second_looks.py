@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
+from msr_batch.crops.canvas import map_back
+from msr_batch.crops.cutting import Look, make_crops
+from msr_batch.crops.findings import Findings
+from msr_batch.crops.packing import pack
+from msr_batch.crops.rules import Rules
+from msr_batch.crops.second_looks import second_looks
 from msr_batch.detections import boxes
 from msr_batch.detections.merge import Merging
 from msr_batch.grid import Octave, Octaves, Rect, SliceGrid
-from msr_batch.selection.canvas import map_back
-from msr_batch.selection.crops import Look, make_crops
-from msr_batch.selection.findings import Findings
-from msr_batch.selection.packing import pack
-from msr_batch.selection.rules import Rules
-from msr_batch.selection.second_looks import second_looks
 
 OCTAVES = Octaves([Octave(0, 1, Rect(0, 0, 2000, 2000))])
 RULES = Rules(SliceGrid((640, 640), 128), 0.5, Merging(0.5))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.scenes import boxes_of, ground, plant, scatter, share_found, write
 
 import msr_batch
-from msr_batch.selection.crops import exact_rects
+from msr_batch.crops.cutting import exact_rects
 
 UNMERGED = {"merge_iou": 1, "octaves": 1}
 

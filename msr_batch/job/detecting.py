@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from msr_batch.crops.canvas import map_back, paint
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING, is_cut
 from msr_batch.detectors.crowding import uncapped
@@ -13,7 +14,6 @@ from msr_batch.grid import Rect, hull_of, neighbourhoods
 from msr_batch.imagery.raster import Patch
 from msr_batch.job.records import Record
 from msr_batch.job.workspace import Workspace
-from msr_batch.selection.canvas import map_back, paint
 
 _NEIGHBOURHOOD = 512
 

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from msr_batch.crops.cutting import CROP
+from msr_batch.crops.packing import pack
 from msr_batch.detections import boxes
 from msr_batch.grid import neighbourhoods
 from msr_batch.job.classifying import classify
 from msr_batch.job.detecting import detect
 from msr_batch.job.records import Record
 from msr_batch.job.request import Request
-from msr_batch.selection.crops import CROP
-from msr_batch.selection.packing import pack
 
 MOST_CANVASES = 16
 ROUNDS_LEFT = 3  # a task takes no more than this part of each worker's remaining share

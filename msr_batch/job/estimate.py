@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm import tqdm
 
+from msr_batch.crops.cutting import Look, slice_crops, window_crops
+from msr_batch.crops.packing import pack
 from msr_batch.detections import boxes
 from msr_batch.grid import Rect
 from msr_batch.job.classifying import classify
@@ -21,8 +23,6 @@ from msr_batch.job.request import Request, read_request
 from msr_batch.job.workspace import Workspace
 from msr_batch.report.words import counted, duration
 from msr_batch.scorers.saliency import surveyor
-from msr_batch.selection.crops import Look, slice_crops, window_crops
-from msr_batch.selection.packing import pack
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -4,14 +4,14 @@ from math import sqrt
 
 import numpy as np
 
+from msr_batch.crops.cutting import Cropping, in_block_order
+from msr_batch.crops.findings import Findings, compare
+from msr_batch.crops.second_looks import second_looks
 from msr_batch.job.planning import Wanted
 from msr_batch.job.scoring import Scored
 from msr_batch.job.search import NO_CROPS, Search
 from msr_batch.job.slices import Slices
 from msr_batch.selection.control import Audit, Ranked
-from msr_batch.selection.crops import Cropping, in_reading_order
-from msr_batch.selection.findings import Findings, compare
-from msr_batch.selection.second_looks import second_looks
 
 _CLEARLY = 2.33  # standard deviations
 _GAINS_ALLOWED = 0.01
@@ -55,7 +55,7 @@ class JobGround:
     def run(self, stage: str, crops: np.ndarray) -> None:
         """Second looks that are due go along, so that they need no round of their own."""
         due = second_looks(self.findings, self.cropping.phase, self._follow_hints)
-        numbers = self.search.run(stage, in_reading_order(np.concatenate([crops, due])))
+        numbers = self.search.run(stage, in_block_order(np.concatenate([crops, due])))
         self.done = np.union1d(self.done, numbers)
 
     def look_again(self) -> None:

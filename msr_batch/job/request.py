@@ -10,6 +10,7 @@ import numpy as np
 
 from msr_batch import storage
 from msr_batch.config import ClusterOptions, Settings
+from msr_batch.crops.rules import Rules
 from msr_batch.detections.merge import Merging
 from msr_batch.detectors import find_detector
 from msr_batch.detectors.protocol import Detector, WindowDetector
@@ -26,7 +27,6 @@ from msr_batch.options import suggestion
 from msr_batch.report.names import outputs_of
 from msr_batch.scorers.saliency_method import OWN_SCALES, USUAL_BETA
 from msr_batch.selection.profile import Profile
-from msr_batch.selection.rules import Rules
 
 _FEW_SCENES = 16
 _SMALLEST_CANVAS, _COLUMN = 64, 512

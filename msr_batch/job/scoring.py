@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msr_batch.crops.cutting import CROP, slice_crops
 from msr_batch.detections import boxes
 from msr_batch.grid import Lattice, Octave, Rect, SliceGrid
 from msr_batch.imagery.scene import Scene
@@ -15,7 +16,6 @@ from msr_batch.job.task import Task
 from msr_batch.job.workspace import Job, Workspace
 from msr_batch.scorers.protocol import Scorer
 from msr_batch.scorers.ranking import Ranking, histogram
-from msr_batch.selection.crops import CROP, slice_crops
 
 _MOST_TILES = 256  # in one batch
 

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msr_batch.crops.cutting import CROP, Look
+from msr_batch.crops.findings import Findings
+from msr_batch.crops.second_looks import second_looks
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.digest import digest
@@ -21,9 +24,6 @@ from msr_batch.job.runner import Runner
 from msr_batch.job.scoring import Batch, Scored, batches, score, tiles_of
 from msr_batch.job.task import Task
 from msr_batch.scorers.protocol import Scorer
-from msr_batch.selection.crops import CROP, Look
-from msr_batch.selection.findings import Findings
-from msr_batch.selection.second_looks import second_looks
 
 NO_CROPS = np.empty(0, np.intp)
 _PLANNED_TOGETHER = 16

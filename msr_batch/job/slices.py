@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from msr_batch.crops.cutting import Look, window_crops
+from msr_batch.crops.findings import Findings
+from msr_batch.crops.rules import Rules
 from msr_batch.detections import boxes
 from msr_batch.grid import Octaves
 from msr_batch.job.scoring import Scored
-from msr_batch.selection.crops import Look, window_crops
-from msr_batch.selection.findings import Findings
-from msr_batch.selection.rules import Rules
 
 
 class Slices:

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from msr_batch.crops.coverage import searched_rects
+from msr_batch.crops.cutting import HALF_PHASE, Cropping
+from msr_batch.crops.findings import compare
 from msr_batch.detections.sightings import as_detections
 from msr_batch.grid import PHASE
 from msr_batch.job.gathering import gather
@@ -23,9 +26,6 @@ from msr_batch.selection.control import (
     first_audit,
     reach_recall,
 )
-from msr_batch.selection.coverage import searched_rects
-from msr_batch.selection.crops import HALF_PHASE, Cropping
-from msr_batch.selection.findings import compare
 from msr_batch.selection.profile import Fitted
 
 # Below these many slices, a pilot and a fit, or else just the rounds, cost more than they can save.

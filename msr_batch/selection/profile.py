@@ -9,12 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator
 
 from msr_batch import storage
 from msr_batch.config import Contrast
+from msr_batch.crops.cutting import HALF_PHASE, Cropping
 from msr_batch.errors import SettingsError
 from msr_batch.grid import PHASE, Lattice
 from msr_batch.locations import shown
 from msr_batch.scorers.tuned import network
 from msr_batch.scorers.tuned.scorer import BETAS, Inputs, TunedScorer
-from msr_batch.selection.crops import HALF_PHASE, Cropping
 
 FORMAT_VERSION = 1
 _LARGEST = 2**22

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from msr_batch.crops.cutting import Look, crops_around, slice_crops
+from msr_batch.crops.findings import Findings
+from msr_batch.crops.rules import HIDING, INVENTING
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import cut_sides, holding, is_cut
-from msr_batch.selection.crops import Look, crops_around, slice_crops
-from msr_batch.selection.findings import Findings
-from msr_batch.selection.rules import HIDING, INVENTING
 
 _CLEARANCE = 9  # more than any box needs, to count as whole
 

@@ -6,8 +6,8 @@ from math import prod
 
 import numpy as np
 
+from msr_batch.crops.cutting import CROP, Look
 from msr_batch.detections import boxes
-from msr_batch.selection.crops import CROP, Look
 
 PLACED = np.dtype([*CROP.descr, ("at", "i4", 2)])
 # More choice fills canvases better, but mixes crops from further apart, which costs more reading.

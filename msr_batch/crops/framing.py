@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from msr_batch.crops.cutting import CROP, Cropping, crops_of_pieces
 from msr_batch.detections import boxes
 from msr_batch.grid import Rect, SliceGrid
-from msr_batch.selection.crops import CROP, Cropping, crops_of_pieces
 
 _BLUNTNESS = 2  # of the scores, when they weigh the cells around a peak
 _REACH = 0.72  # from an object's likely centre, in its likely sizes

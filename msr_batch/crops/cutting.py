@@ -59,7 +59,7 @@ def crops_around(
     )
 
 
-def in_reading_order(crops: np.ndarray) -> np.ndarray:
+def in_block_order(crops: np.ndarray) -> np.ndarray:
     """Block by block, so that crops that are packed together are read together."""
     x, y = crops["rect"][:, :2].T
     return crops[np.lexsort((x // 512, y // 512, x // 4096, y // 4096, crops["octave"]))]

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from msr_batch.crops.cutting import Look
+from msr_batch.crops.rules import Rules
 from msr_batch.detections import boxes
 from msr_batch.detections.merge import merge
 from msr_batch.detections.sightings import cut_sides, holding, is_cut, kinds
 from msr_batch.grid import Octaves
-from msr_batch.selection.crops import Look
-from msr_batch.selection.rules import Rules
 
 
 @dataclass(frozen=True)

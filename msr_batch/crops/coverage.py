@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from msr_batch.crops.cutting import covered_cells, exact_rects
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import DETECTION
 from msr_batch.grid import Octaves, Rect
-from msr_batch.selection.crops import covered_cells, exact_rects
 
 _CELL, _SQUARE = 16, 8192
 

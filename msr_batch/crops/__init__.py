@@ -1,0 +1,1 @@
+"""From selected windows to detector inputs, and from the detector's boxes to findings."""
