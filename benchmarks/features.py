@@ -20,8 +20,8 @@ from measure import command, print_row, run_parts, stopwatch, timed
 import msr_batch
 from msr_batch.config import SALIENCY_METHODS, ClusterOptions, DetectorOptions
 from msr_batch.detectors import find_detector
+from msr_batch.engine.cluster import connect
 from msr_batch.grid import Rect
-from msr_batch.job.cluster import connect
 from msr_batch.options import flag
 
 SIDES = {"4 Mpx": 2048, "38 Mpx": 6144}

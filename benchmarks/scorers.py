@@ -16,13 +16,13 @@ from msr_batch.crops.canvas import map_back
 from msr_batch.crops.cutting import Cropping
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING
+from msr_batch.engine.cluster import connect
+from msr_batch.engine.runner import running
 from msr_batch.job import dispatch, tuning
-from msr_batch.job.cluster import connect
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import first_cropping, run_pilot
 from msr_batch.job.planning import Wanted
 from msr_batch.job.request import read_request
-from msr_batch.job.runner import running
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
 from msr_batch.saliency.entropy import Entropy

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 from msr_batch.errors import MsrBatchError
 
 if TYPE_CHECKING:
-    from distributed import Client
-
+    from msr_batch.engine.cluster import Client
+    from msr_batch.engine.status import Status
     from msr_batch.evaluation.outcome import Evaluation
     from msr_batch.job.estimate import Estimate
-    from msr_batch.job.status import Status
     from msr_batch.report.result import Result
 
 __all__ = [
@@ -54,14 +53,14 @@ def submit(sources: Any = None, *, client: Client | None = None, **settings: Any
 
 def status(out: Any) -> Status:
     """How the last job that wrote to `out` is doing."""
-    from msr_batch.job.status import read_status
+    from msr_batch.engine.status import read_status
 
     return read_status(out)
 
 
 def cancel(out: Any) -> Status:
     """Stop the job that writes to `out`. Its finished work is kept."""
-    from msr_batch.job.status import cancel_job
+    from msr_batch.engine.status import cancel_job
 
     return cancel_job(out)
 
@@ -75,7 +74,7 @@ def plan(sources: Any = None, *, client: Client | None = None, **settings: Any) 
 
 def open_result(out: Any) -> Result:
     """The result of a finished run."""
-    from msr_batch.job.status import refuse_unfinished
+    from msr_batch.engine.status import refuse_unfinished
     from msr_batch.report.result import Result
 
     refuse_unfinished(out)

@@ -15,7 +15,7 @@ from support.scenes import DETECTORS, SQUARES, planted_scene, same_boxes
 
 import msr_batch
 from msr_batch import storage
-from msr_batch.job import status
+from msr_batch.engine import status
 
 SLOW = {"detector": f"{DETECTORS}:slow", "input_size": 256, "recall": 1}
 SLICES = 81
@@ -121,7 +121,7 @@ def test_a_cancelled_job_and_a_killed_client_both_continue(cluster, bucket, job,
 
 
 def test_the_detector_is_kept_to_workers_with_a_resource(cluster, job, calls, monkeypatch):
-    monkeypatch.setattr("msr_batch.job.cluster._GRACE", 0)
+    monkeypatch.setattr("msr_batch.engine.cluster._GRACE", 0)
     settings = job | SLOW | {"scheduler": cluster.address, "input_size": 640}
     with pytest.raises(msr_batch.MsrBatchError, match="no worker has the resource TPU"):
         msr_batch.submit(resource="TPU", **settings)

@@ -6,10 +6,10 @@ import numpy as np
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.detectors.protocol import WindowDetector
+from msr_batch.engine.records import Record
 from msr_batch.grid import Lattice, Rect, hull_of
 from msr_batch.imagery.reader import OctaveReader
 from msr_batch.job.detecting import Looking
-from msr_batch.job.records import Record
 from msr_batch.job.workspace import Workspace
 
 _LARGEST_READ, _SMALLEST_READ = 2048, 128  # along a side, in pixels

@@ -10,9 +10,9 @@ from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING, is_cut
 from msr_batch.detectors.crowding import uncapped
 from msr_batch.detectors.protocol import CanvasDetector
+from msr_batch.engine.records import Record
 from msr_batch.grid import Rect, hull_of, neighbourhoods
 from msr_batch.imagery.raster import Patch
-from msr_batch.job.records import Record
 from msr_batch.job.workspace import Workspace
 
 _NEIGHBOURHOOD = 512

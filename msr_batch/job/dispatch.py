@@ -9,10 +9,10 @@ import numpy as np
 from msr_batch.crops.cutting import CROP
 from msr_batch.crops.packing import pack
 from msr_batch.detections import boxes
+from msr_batch.engine.records import Record
 from msr_batch.grid import neighbourhoods
 from msr_batch.job.classifying import classify
 from msr_batch.job.detecting import detect
-from msr_batch.job.records import Record
 from msr_batch.job.request import Request
 
 MOST_CANVASES = 16

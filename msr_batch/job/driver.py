@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from msr_batch.engine.cluster import connect
+from msr_batch.engine.runner import Runner, running
+from msr_batch.engine.status import Lease
 from msr_batch.errors import Outdated, SourceError
-from msr_batch.job.cluster import connect
 from msr_batch.job.outputs import publish
 from msr_batch.job.pictures import take_pictures
 from msr_batch.job.request import Request
-from msr_batch.job.runner import Runner, running
 from msr_batch.job.search import Search
-from msr_batch.job.status import Lease
 from msr_batch.job.strategy import search_job
 from msr_batch.report.result import Result
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from msr_batch.engine.cluster import Client
 
 _SLICES_PER_WORKER = 8  # fewer would not repay the start of another process
 _IN_THREADS = 100  # slices; so small a job would not repay the start of any

@@ -4,6 +4,7 @@ import dataclasses
 import time
 from dataclasses import dataclass
 from math import ceil
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
@@ -13,19 +14,17 @@ from tqdm import tqdm
 from msr_batch.crops.cutting import Look, slice_crops, window_crops
 from msr_batch.crops.packing import pack
 from msr_batch.detections import boxes
+from msr_batch.engine.cluster import Workers, connect, local_workers
 from msr_batch.grid import Rect
 from msr_batch.job.classifying import classify
-from msr_batch.job.cluster import Workers, connect, local_workers
 from msr_batch.job.detecting import detect
 from msr_batch.job.dispatch import MOST_CANVASES, WINDOWS_TASK
-from msr_batch.job.plugin import one_thread
 from msr_batch.job.request import Request, read_request
-from msr_batch.job.workspace import Workspace
 from msr_batch.report.words import counted, duration
 from msr_batch.scorers.saliency import surveyor
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from msr_batch.engine.cluster import Client
 
 _TRIAL_SIDE = 2048
 _GOOD_SHARE = 0.25  # of the detector's work, in a default run on sparse objects
@@ -111,7 +110,7 @@ def _trial(request: Request) -> tuple[float, float]:
     recipe = job.recipe
     if recipe and request.settings.scheduler:  # its GPU may be the workers' alone
         recipe = dataclasses.replace(recipe, options=recipe.options.model_copy(update={"device": "cpu"}))
-    workspace = Workspace(dataclasses.replace(job, copies=(None,) * len(job.scenes), recipe=recipe))
+    job = dataclasses.replace(job, copies=(None,) * len(job.scenes), recipe=recipe)
     scorer, extent_xy = surveyor(request.settings, sliding), job.octaves.extents[0]
     corner = Rect(0, 0, _TRIAL_SIDE, _TRIAL_SIDE).clip(job.octaves[0].bounds())
 
@@ -129,7 +128,7 @@ def _trial(request: Request) -> tuple[float, float]:
         )
         return max(float(boxes.area(cells)[0] * np.prod(sliding.stride_xy)), 1)
 
-    with one_thread():
+    with job.workspace(Path(job.out, "scratch")) as workspace:
         search()  # the first call is slow
         started = time.perf_counter()
         scorer.score(workspace.octave(0), scorer.lattice.covering(corner))

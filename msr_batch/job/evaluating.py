@@ -7,6 +7,7 @@ import numpy as np
 
 from msr_batch import storage
 from msr_batch.config import WITHOUT_BETA, WITHOUT_MAP, EvaluateSettings, Settings
+from msr_batch.engine.status import Lease, refuse_unfinished
 from msr_batch.errors import OutputError, SettingsError, explained
 from msr_batch.evaluation.classes import folded
 from msr_batch.evaluation.labels import read_labels
@@ -17,12 +18,11 @@ from msr_batch.imagery.scene import describe_all
 from msr_batch.job.ledger import claim
 from msr_batch.job.replacing import replacing
 from msr_batch.job.request import Request, read_request, with_detector_defaults
-from msr_batch.job.status import Lease, refuse_unfinished
 from msr_batch.report.names import EVALUATION, STORE
 from msr_batch.report.result import Result
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from msr_batch.engine.cluster import Client
 
 _SWEPT = {"scorer", "beta", "contrast", "resolution", "budget", "labels", "results"}
 

@@ -6,10 +6,10 @@ from msr_batch.detections import boxes
 from msr_batch.detections.merge import Merging, in_reading_order, merge_near, merge_rest
 from msr_batch.detections.sightings import DETECTION, SIGHTING, as_detections
 from msr_batch.digest import digest
-from msr_batch.job.records import Record
+from msr_batch.engine.records import Record
+from msr_batch.engine.task import Task
 from msr_batch.job.scoring import Tile, batches
 from msr_batch.job.search import Search, Seen
-from msr_batch.job.task import Task
 from msr_batch.job.workspace import Workspace
 
 _SIDE = 4096  # whatever the tile size, so that the result does not depend on that

@@ -21,7 +21,7 @@ class Goals:
             own: list[Any] = [settings.target_recall, settings.confidence]
             lower = [
                 chain
-                for chain in self._records.recall(self._key) or []
+                for chain in self._records.read_note(self._key) or []
                 if _is_below(Goal(*chain[-1]), Goal(*own))
             ]
             base: list[Any] = max(lower, key=lambda chain: chain[-1][0], default=[])
@@ -29,9 +29,9 @@ class Goals:
         self.chain = [Goal(*goal) for goal in self._chain]
 
     def finish(self) -> None:
-        finished = self._records.recall(self._key) or []
+        finished = self._records.read_note(self._key) or []
         if self._chain and self._chain not in finished:
-            self._records.note(self._key, [*finished, self._chain])
+            self._records.write_note(self._key, [*finished, self._chain])
 
 
 def _is_below(first: Goal, second: Goal) -> bool:

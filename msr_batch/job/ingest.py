@@ -2,20 +2,18 @@
 
 from typing import Any
 
-from distributed import Client
-
 from msr_batch import storage
 from msr_batch.config import JobSettings, SceneOptions
 from msr_batch.digest import digest
+from msr_batch.engine.cluster import Client, connect
+from msr_batch.engine.records import Records
+from msr_batch.engine.runner import running
 from msr_batch.errors import OutputError, SettingsError
 from msr_batch.grid import Octaves
 from msr_batch.imagery import pyramid
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.scene import describe
-from msr_batch.job.cluster import connect
 from msr_batch.job.pyramids import build_pyramids, levels_from
-from msr_batch.job.records import Records
-from msr_batch.job.runner import running
 from msr_batch.job.workspace import Copy, Job
 
 

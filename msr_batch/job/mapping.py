@@ -19,23 +19,23 @@ from rasterio.windows import Window
 
 from msr_batch import storage
 from msr_batch.config import MapSettings, SceneOptions
+from msr_batch.engine.cluster import connect
+from msr_batch.engine.records import Record
+from msr_batch.engine.runner import Runner, running
+from msr_batch.engine.task import Task
 from msr_batch.errors import OutputError, SettingsError, explained
 from msr_batch.grid import Octave, Octaves, Rect
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
-from msr_batch.job.cluster import connect
 from msr_batch.job.ledger import refuse_existing
 from msr_batch.job.pyramids import build_pyramids, copy_of
-from msr_batch.job.records import Record
 from msr_batch.job.request import check_cluster
-from msr_batch.job.runner import Runner, running
-from msr_batch.job.task import Task
 from msr_batch.job.workspace import Copy, Job, Workspace
 from msr_batch.scorers.saliency_method import SaliencyMethod
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from msr_batch.engine.cluster import Client
 
 _LARGEST_PNG = 2**26  # pixels
 _ENDINGS = {".tif": "tif", ".tiff": "tif", ".zarr": "zarr", ".png": "png"}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from msr_batch.digest import digest
+from msr_batch.engine.records import Record
 from msr_batch.grid import Rect
 from msr_batch.imagery.scene import Scene
-from msr_batch.job.records import Record
 from msr_batch.job.workspace import Copy, Workspace
 from msr_batch.scorers.protocol import Scorer, Scores
 

@@ -6,6 +6,8 @@ from contextlib import closing
 import numpy as np
 
 from msr_batch.config import WITHOUT_MAP, Settings
+from msr_batch.engine.records import Record
+from msr_batch.engine.task import Task
 from msr_batch.errors import SourceError, explained
 from msr_batch.evaluation.masks import marked, open_mask
 from msr_batch.evaluation.measures import precision_and_recall
@@ -14,9 +16,7 @@ from msr_batch.evaluation.tables import add_saliency, variant_of
 from msr_batch.grid import Rect
 from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import Scene
-from msr_batch.job.records import Record
 from msr_batch.job.search import Search
-from msr_batch.job.task import Task
 from msr_batch.job.workspace import Workspace
 from msr_batch.scorers.saliency_method import SaliencyMethod
 

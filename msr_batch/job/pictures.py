@@ -7,13 +7,13 @@ import numpy as np
 
 from msr_batch.detections import shapes
 from msr_batch.detections.chips import chip_rect
+from msr_batch.engine.records import Record
+from msr_batch.engine.task import Task
 from msr_batch.grid import Rect
 from msr_batch.job.planning import Stored
-from msr_batch.job.records import Record
 from msr_batch.job.scoring import stored_scores
 from msr_batch.job.search import Search
 from msr_batch.job.strategy import Outcome
-from msr_batch.job.task import Task
 from msr_batch.job.workspace import Workspace
 from msr_batch.report.atlas import BOX_COLOUR, Atlas, Chip, Pictures, jpeg
 

@@ -8,8 +8,8 @@ import numpy as np
 from msr_batch.crops.cutting import CROP, Cropping, Look, cover, covered_cells, exact_rects, window_crops
 from msr_batch.crops.framing import frame, with_room
 from msr_batch.detections import boxes
+from msr_batch.engine.records import Record
 from msr_batch.grid import Lattice, SliceGrid
-from msr_batch.job.records import Record
 from msr_batch.job.scoring import Batch, stored_scores
 from msr_batch.job.workspace import Workspace
 

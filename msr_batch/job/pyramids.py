@@ -10,17 +10,17 @@ import numpy as np
 
 from msr_batch import storage
 from msr_batch.digest import digest
+from msr_batch.engine.records import Record
+from msr_batch.engine.task import Task
 from msr_batch.grid import Rect
 from msr_batch.imagery.raster import Header, Patch
 from msr_batch.imagery.reader import level_for, needs_ingest
 from msr_batch.imagery.resample import halve
 from msr_batch.imagery.scene import Scene
-from msr_batch.job.records import Record
-from msr_batch.job.task import Task
 from msr_batch.job.workspace import Copy, Job, Workspace
 
 if TYPE_CHECKING:
-    from msr_batch.job.runner import Runner
+    from msr_batch.engine.runner import Runner
 
 _COARSEST = 5  # one pixel of a coarser level would be too little of a tile to be worth a file
 _STRIP = 512

@@ -8,11 +8,11 @@ import numpy as np
 
 from msr_batch.crops.cutting import CROP, slice_crops
 from msr_batch.detections import boxes
+from msr_batch.engine.records import Record
+from msr_batch.engine.task import Task
 from msr_batch.grid import Lattice, Octave, Rect, SliceGrid
 from msr_batch.imagery.scene import Scene
 from msr_batch.job import maps
-from msr_batch.job.records import Record
-from msr_batch.job.task import Task
 from msr_batch.job.workspace import Job, Workspace
 from msr_batch.scorers.protocol import Scorer
 from msr_batch.scorers.ranking import Ranking, histogram

@@ -14,15 +14,15 @@ from msr_batch.crops.second_looks import second_looks
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.digest import digest
+from msr_batch.engine.records import Records
+from msr_batch.engine.runner import Runner
+from msr_batch.engine.task import Task
 from msr_batch.job import maps
 from msr_batch.job.dispatch import ROUNDS_LEFT, Canvases, Lot, Windows
 from msr_batch.job.planning import Stored, Wanted, look_up, plan
 from msr_batch.job.pyramids import build_pyramids
-from msr_batch.job.records import Records
 from msr_batch.job.request import Request
-from msr_batch.job.runner import Runner
 from msr_batch.job.scoring import Batch, Scored, batches, score, tiles_of
-from msr_batch.job.task import Task
 from msr_batch.scorers.protocol import Scorer
 
 NO_CROPS = np.empty(0, np.intp)
@@ -59,7 +59,7 @@ class Search:
         assert job.recipe is not None
         self.detector = digest(job.recipe.fingerprint, request.looking.classes)
         self._changes = f"changes-{self.detector}"
-        self._answers = digest(job.recipe.contents, self.records.recall(self._changes))
+        self._answers = digest(job.recipe.contents, self.records.read_note(self._changes))
         self.reused = 0.0
         self.dispatch = Windows(request) if self.rules.sliding else Canvases(request)
         self.cost = self.dispatch.cost
@@ -84,7 +84,7 @@ class Search:
 
     def forget_answers(self) -> None:
         """So that later searches use none of the detector's recorded answers."""
-        self.records.note(self._changes, uuid.uuid4().hex)
+        self.records.write_note(self._changes, uuid.uuid4().hex)
 
     @property
     def work(self) -> float:

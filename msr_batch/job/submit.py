@@ -5,15 +5,12 @@ import uuid
 from contextlib import suppress
 from typing import Any
 
-import cloudpickle
-from distributed import Client, fire_and_forget, worker_client
-
+from msr_batch.engine.cluster import Client, connect, detach
+from msr_batch.engine.runner import running
+from msr_batch.engine.status import Lease, Status, read_status
 from msr_batch.errors import MsrBatchError, SettingsError
-from msr_batch.job.cluster import connect
 from msr_batch.job.driver import run_job
-from msr_batch.job.request import read_request
-from msr_batch.job.runner import running
-from msr_batch.job.status import Lease, Status, read_status
+from msr_batch.job.request import Request, read_request
 
 _START = 60  # seconds to wait for the driver's first sign of life
 
@@ -27,10 +24,7 @@ def submit_job(values: dict[str, Any], client: Client | None) -> Status:
         # The workers are checked now, while the user is still here to be told.
         with Lease(out, submission) as lease, running(request.job, connected, True, lease.watch):
             lease.hand_over()
-        driver = connected.submit(
-            _drive, cloudpickle.dumps(request), submission, key=f"msr-batch-{submission}", priority=10
-        )
-        fire_and_forget(driver)
+        driver = detach(connected, f"msr-batch-{submission}", _drive, request, submission)
         deadline = time.monotonic() + _START
         while (status := read_status(out)).state == "submitted" and time.monotonic() < deadline:
             if driver.status == "error":
@@ -39,6 +33,6 @@ def submit_job(values: dict[str, Any], client: Client | None) -> Status:
     return status
 
 
-def _drive(request: bytes, submission: str) -> None:
-    with worker_client() as client, suppress(MsrBatchError):  # the status has it
-        run_job(cloudpickle.loads(request), client, submission)
+def _drive(request: Request, submission: str, client: Client) -> None:
+    with suppress(MsrBatchError):  # the status has it
+        run_job(request, client, submission)

@@ -7,6 +7,7 @@ import numpy as np
 from msr_batch.config import Settings
 from msr_batch.detections import boxes
 from msr_batch.detections.merge import merge
+from msr_batch.engine.task import Task
 from msr_batch.errors import SettingsError
 from msr_batch.evaluation.flawless import flawless_windows
 from msr_batch.evaluation.measures import matching, needed_shares
@@ -16,7 +17,6 @@ from msr_batch.job.scoring import Batch, Scored, Tile, batches
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
 from msr_batch.job.strategy import usual_cropping
-from msr_batch.job.task import Task
 from msr_batch.job.tuning import start_fit, steps_for
 from msr_batch.scorers.saliency import surveyor
 from msr_batch.scorers.tuned.examples import Examples

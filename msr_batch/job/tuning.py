@@ -6,12 +6,12 @@ from math import ceil
 
 import numpy as np
 
+from msr_batch.engine.records import Record
+from msr_batch.engine.task import Task
 from msr_batch.grid import neighbourhoods
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import object_sizes, try_croppings
-from msr_batch.job.records import Record
 from msr_batch.job.search import Search
-from msr_batch.job.task import Task
 from msr_batch.job.workspace import Workspace
 from msr_batch.scorers.tuned import training
 from msr_batch.scorers.tuned.examples import Examples, example_pixels

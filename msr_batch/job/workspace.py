@@ -1,18 +1,27 @@
 """What a job's tasks share on one worker: its description, the open scenes and the loaded detector."""
 
+import os
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+
+import cv2
+from rasterio.env import set_gdal_config
+from threadpoolctl import threadpool_limits
 
 from msr_batch import storage
 from msr_batch.detectors.protocol import Detector, Recipe
+from msr_batch.engine.records import Records
 from msr_batch.grid import Octaves
 from msr_batch.imagery.reader import OctaveReader, Reader
 from msr_batch.imagery.remote import BlockCache
 from msr_batch.imagery.scene import Scene
-from msr_batch.job.records import Records
+from msr_batch.imagery.source import is_gdal_name
 
 if TYPE_CHECKING:
     import zarr
@@ -20,6 +29,7 @@ if TYPE_CHECKING:
     from msr_batch.imagery.pyramid import Pyramid
 
 _OPEN_SCENES = 4
+_GDAL_CACHE = 192 * 2**20
 
 
 @dataclass(frozen=True)
@@ -40,8 +50,6 @@ class Copy:
 
 @dataclass(frozen=True)
 class Job:
-    """Sent to each worker once, so that a task carries only indices."""
-
     out: str
     tile_size: int
     scenes: tuple[Scene, ...]
@@ -50,11 +58,27 @@ class Job:
     recipe: Recipe | None = None
     resource: str | None = None  # that a worker needs to run the detector
 
+    def inputs(self) -> Iterator[str]:
+        for source in (scene.source for scene in self.scenes):
+            if not (source.is_zarr and storage.is_http(source.location)):  # a web server has no folders
+                yield from (part for part in source.parts if not is_gdal_name(part))
+
+    @contextmanager
+    def workspace(self, scratch: Path) -> Iterator["Workspace"]:
+        if "GDAL_CACHEMAX" not in os.environ:
+            set_gdal_config("GDAL_CACHEMAX", _GDAL_CACHE)
+        threads = cv2.getNumThreads()
+        cv2.setNumThreads(1)  # Dask runs a task on each core already
+        try:
+            with threadpool_limits(1, user_api="blas"):
+                yield Workspace(self, BlockCache(scratch))
+        finally:
+            cv2.setNumThreads(threads)
+
 
 class Workspace:
-    def __init__(self, job: Job, cache: BlockCache | None = None, run: str = "") -> None:
-        self.job, self._cache, self.run = job, cache, run
-        self.rechecked = set[bool]()
+    def __init__(self, job: Job, cache: BlockCache | None = None) -> None:
+        self.job, self._cache = job, cache
         self.records = Records(job.out)
         self._readers: dict[int, OrderedDict[tuple[int, tuple[int, ...]], Reader]] = {}
         self.pyramid = lru_cache(_OPEN_SCENES)(self._open_pyramid)
@@ -69,6 +93,11 @@ class Workspace:
                 assert self.job.recipe is not None
                 self._detector = self.job.recipe.load()
             return self._detector
+
+    def check_detector(self) -> None:
+        """The client has loaded it too, but not on a GPU."""
+        if self.job.recipe and self.job.recipe.options.device != "cpu":
+            self.detector  # noqa: B018
 
     def _open_pyramid(self, scene: int) -> "Pyramid":
         from msr_batch.imagery.pyramid import Pyramid

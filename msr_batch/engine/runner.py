@@ -14,12 +14,11 @@ from distributed import Client, Future, KilledWorker
 from tqdm import tqdm
 
 from msr_batch import storage
+from msr_batch.engine.cluster import Workers, check_versions
+from msr_batch.engine.records import Record
+from msr_batch.engine.task import Task
+from msr_batch.engine.worker import Call, Job, WorkerSetup, check_worker
 from msr_batch.errors import ClusterError, MsrBatchError, OutputError, SourceError, TakenOver, explained
-from msr_batch.job.cluster import Workers, check_versions
-from msr_batch.job.plugin import Call, JobPlugin, check_worker
-from msr_batch.job.records import Record
-from msr_batch.job.task import Task
-from msr_batch.job.workspace import Job
 
 _BAR = "{desc:<14}{percentage:3.0f}% {bar:30} {elapsed} gone, {remaining} left"
 _HOPELESS = 200  # reads that fail in a row
@@ -29,9 +28,9 @@ Watch = Callable[[str, float], None]
 
 class Runner:
     def __init__(
-        self, client: Client, plugin: JobPlugin, workers: Workers, quiet: bool, watch: Watch
+        self, client: Client, setup: WorkerSetup, workers: Workers, quiet: bool, watch: Watch
     ) -> None:
-        self._client, self._plugin, self._quiet, self._watch = client, plugin, quiet, watch
+        self._client, self._setup, self._quiet, self._watch = client, setup, quiet, watch
         self.workers = workers
         self._background: Future | None = None
         self.seconds = defaultdict[str, float](float)  # that the job waited for each stage
@@ -130,7 +129,7 @@ class Runner:
         resource = self.workers.resource
         with explained(ClusterError, "lost the scheduler"):
             future = self._client.submit(
-                Call(self._plugin, task),
+                Call(self._setup, task),
                 key=f"{task.function.__name__}-{uuid.uuid4().hex}",
                 resources={resource: _SHARE_OF_RESOURCE} if resource and task.detects else None,
             )
@@ -157,24 +156,24 @@ def running(
     job: Job, client: Client, quiet: bool, watch: Watch = lambda stage, done: None
 ) -> Iterator[Runner]:
     """Checks every worker before any work."""
-    plugin, workers = JobPlugin(job), Workers(client, job.resource)
+    setup, workers = WorkerSetup(job), Workers(client, job.resource)
     workers.wait(lambda: watch("waiting for workers", 0))
     check_versions(client)
     ours = True
     try:
         with explained(OutputError, f"cannot write to {job.out}"):
-            storage.write_bytes(plugin.marker, b"")
+            storage.write_bytes(setup.marker, b"")
         with explained(ClusterError, "cannot hand the job to the workers"):
-            client.register_plugin(plugin)
-            faults = client.run(check_worker, plugin.name, on_error="ignore").values()
+            client.register_plugin(setup)
+            faults = client.run(check_worker, setup.name, on_error="ignore").values()
         if fault := min(filter(None, faults), default=None):
             raise ClusterError(fault)
-        yield Runner(client, plugin, workers, quiet, watch)
+        yield Runner(client, setup, workers, quiet, watch)
     except TakenOver:
-        ours = False  # the plugin of that name is now the other job's
+        ours = False  # the setup of that name is now the other job's
         raise
     finally:
-        with suppress(Exception):  # if the scheduler is gone, so is the plugin
-            storage.remove(plugin.marker)
+        with suppress(Exception):  # if the scheduler is gone, so is the setup
+            storage.remove(setup.marker)
             if ours and client.status == "running":
-                client.unregister_worker_plugin(plugin.name)
+                client.unregister_worker_plugin(setup.name)

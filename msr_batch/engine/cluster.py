@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from pkgutil import resolve_name
+from typing import Any
 
+import cloudpickle
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, Future, LocalCluster, fire_and_forget, worker_client
 from distributed.system import MEMORY_LIMIT
 
 import msr_batch
@@ -161,3 +163,16 @@ def _caller_undisturbed() -> Iterator[None]:
             os.environ.pop(name, None)
             if value is not None:
                 os.environ[name] = value
+
+
+def detach(client: Client, key: str, function: Callable[..., None], *arguments: Any) -> Future:
+    """Run a function on a worker, with a client as its last argument. It outlives this process."""
+    future = client.submit(_with_client, cloudpickle.dumps((function, arguments)), key=key, priority=10)
+    fire_and_forget(future)
+    return future
+
+
+def _with_client(pickled: bytes) -> None:
+    function, arguments = cloudpickle.loads(pickled)
+    with worker_client() as client:
+        function(*arguments, client)

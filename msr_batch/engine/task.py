@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from msr_batch.digest import OWN_CODE, digest
+from msr_batch.engine.records import Record, Records, same_answers
 from msr_batch.errors import Outdated
-from msr_batch.job.records import Record, same_answers
-from msr_batch.job.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -27,22 +26,22 @@ class Task:
     def key(self) -> str:
         return f"{self.function.__name__}/{digest(OWN_CODE, self.depends_on, self.arguments)}"
 
-    def run(self, workspace: Workspace) -> Record:
-        record = workspace.records.find(self.key) if self.depends_on else None
+    def run(self, workspace: Any, records: Records) -> Record:
+        record = records.find(self.key) if self.depends_on else None
         if record is None:
             started = time.perf_counter()
             record = self.function(workspace, *self.arguments)
             record["seconds"] = np.array(time.perf_counter() - started)
             if self.depends_on:
-                workspace.records.save(self.key, record | {"_run": np.array(workspace.run)})
-        elif self.detects and record["_run"] != workspace.run:
-            self._recheck(workspace, record)
+                records.save(self.key, record | {"_run": np.array(records.run)})
+        elif self.detects and record["_run"] != records.run:
+            self._recheck(workspace, records, record)
             record["reused"] = np.array(self.size)
         return {name: array for name, array in record.items() if name[0] != "_" and name not in self.withheld}
 
-    def _recheck(self, workspace: Workspace, record: Record) -> None:
+    def _recheck(self, workspace: Any, records: Records, record: Record) -> None:
         """No digest sees all that a detector depends on. Each worker redoes an empty task and a full one."""
-        if (found_some := bool(record["count"])) not in workspace.rechecked:
+        if (found_some := bool(record["count"])) not in records.rechecked:
             if not same_answers(record, self.function(workspace, *self.arguments)):
                 raise Outdated("the detector gives other answers than it gave an earlier run")
-            workspace.rechecked.add(found_some)
+            records.rechecked.add(found_some)

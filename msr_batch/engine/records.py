@@ -14,8 +14,9 @@ Record = dict[str, np.ndarray]
 
 
 class Records:
-    def __init__(self, out: str) -> None:
-        self._out, self.folder = out, f"{out}/records"
+    def __init__(self, out: str, run: str = "") -> None:
+        self._out, self.folder, self.run = out, f"{out}/records", run
+        self.rechecked = set[bool]()  # the kinds of earlier runs' tasks that gave the same again
 
     def find(self, key: str) -> Record | None:
         with explained(OutputError, f"cannot read the records in {self._out}"):
@@ -36,18 +37,18 @@ class Records:
         with explained(OutputError, f"cannot write to {self._out}"):
             storage.write_bytes(f"{self.folder}/{key}.npz", content.getvalue())
 
-    def recall(self, key: str) -> Any:
+    def read_note(self, key: str) -> Any:
         """What was noted under this key, or None."""
         record = self.find(f"notes/{key}")
         return record and json.loads(str(record["value"]))
 
-    def note(self, key: str, value: Any) -> None:
+    def write_note(self, key: str, value: Any) -> None:
         self.save(f"notes/{key}", {"value": np.array(json.dumps(value))})
 
     def first_choice(self, key: str, value: Any) -> Any:
         """The value that was first offered for this key, so that a job that continues chooses as before."""
-        if (earlier := self.recall(key)) is None:
-            self.note(key, value)
+        if (earlier := self.read_note(key)) is None:
+            self.write_note(key, value)
         return value if earlier is None else earlier
 
 
