@@ -21,7 +21,6 @@ from msr_batch.engine.runner import running
 from msr_batch.job import dispatch, tuning
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import first_cropping, run_pilot
-from msr_batch.job.planning import Wanted
 from msr_batch.job.request import read_request
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
@@ -29,6 +28,7 @@ from msr_batch.saliency.entropy import Entropy
 from msr_batch.scorers.saliency import RandomScorer, surveyor
 from msr_batch.scorers.saliency_method import SaliencyMethod
 from msr_batch.scorers.tuned.scorer import Inputs
+from msr_batch.stages.cropping import Wanted
 
 LOSSES = (0.1, 0.05, 0.02, 0.01)
 
@@ -50,7 +50,7 @@ INPUTS = {"tuned without MSR": WithoutMsr, "tuned with entropy": WithEntropy, "t
 
 
 def cached_detector(known):
-    def detect(workspace, canvases, looking):
+    def detect(workspace, canvases, call):
         crops, found = np.concatenate(canvases), [np.empty(0, SIGHTING)]
         for number, index in zip(*boxes.touching_pairs(crops["rect"], known), strict=True):
             crop = crops[number]
@@ -58,7 +58,7 @@ def cached_detector(known):
                 box = known[index] + np.tile(crop["at"] - crop["rect"][:2], 2)
                 rows = np.array([[*box, 1, 0]])
                 found.append(map_back(rows, crops[[number]], number, workspace.job.octaves, [None]))
-        return looking.record(workspace, found)
+        return call.record(workspace, found)
 
     return detect
 

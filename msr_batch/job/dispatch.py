@@ -11,9 +11,9 @@ from msr_batch.crops.packing import pack
 from msr_batch.detections import boxes
 from msr_batch.engine.records import Record
 from msr_batch.grid import neighbourhoods
-from msr_batch.job.classifying import classify
-from msr_batch.job.detecting import detect
 from msr_batch.job.request import Request
+from msr_batch.stages.classifying import classify
+from msr_batch.stages.detecting import detect
 
 MOST_CANVASES = 16
 ROUNDS_LEFT = 3  # a task takes no more than this part of each worker's remaining share
@@ -31,7 +31,7 @@ class Lot(NamedTuple):
 
 class Canvases:
     def __init__(self, request: Request) -> None:
-        self._size_xy, self._batch = request.rules.grid.size_xy, request.looking.batch_size
+        self._size_xy, self._batch = request.rules.grid.size_xy, request.call.batch_size
 
     def cost(self, crops: np.ndarray) -> float:
         """About how many canvases these would take."""

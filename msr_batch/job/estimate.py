@@ -16,12 +16,12 @@ from msr_batch.crops.packing import pack
 from msr_batch.detections import boxes
 from msr_batch.engine.cluster import Workers, connect, local_workers
 from msr_batch.grid import Rect
-from msr_batch.job.classifying import classify
-from msr_batch.job.detecting import detect
 from msr_batch.job.dispatch import MOST_CANVASES, WINDOWS_TASK
 from msr_batch.job.request import Request, read_request
 from msr_batch.report.words import counted, duration
 from msr_batch.scorers.saliency import surveyor
+from msr_batch.stages.classifying import classify
+from msr_batch.stages.detecting import detect
 
 if TYPE_CHECKING:
     from msr_batch.engine.cluster import Client
@@ -119,13 +119,11 @@ def _trial(request: Request) -> tuple[float, float]:
             detect(
                 workspace,
                 list(pack(slice_crops(grid, 0, np.zeros((1, 2), int), extent_xy), grid.size_xy)),
-                request.looking,
+                request.call,
             )
             return 1
         cells = sliding.fitting(np.minimum(extent_xy, np.add(sliding.window_xy or 0, 256))[None])
-        classify(
-            workspace, window_crops(0, cells[boxes.area(cells) > 0], sliding, Look.SLICE), request.looking
-        )
+        classify(workspace, window_crops(0, cells[boxes.area(cells) > 0], sliding, Look.SLICE), request.call)
         return max(float(boxes.area(cells)[0] * np.prod(sliding.stride_xy)), 1)
 
     with job.workspace(Path(job.out, "scratch")) as workspace:

@@ -3,18 +3,15 @@
 import numpy as np
 
 from msr_batch.detections import boxes
-from msr_batch.detections.merge import Merging, in_reading_order, merge_near, merge_rest
+from msr_batch.detections.merge import in_reading_order, merge_rest
 from msr_batch.detections.sightings import DETECTION, SIGHTING, as_detections
 from msr_batch.digest import digest
-from msr_batch.engine.records import Record
 from msr_batch.engine.task import Task
-from msr_batch.job.scoring import Tile, batches
-from msr_batch.job.search import Search, Seen
-from msr_batch.job.workspace import Workspace
+from msr_batch.job.search import Search
+from msr_batch.stages.merging import AROUND, merge_tiles
+from msr_batch.stages.scoring import Tile, batches
 
 _SIDE = 4096  # whatever the tile size, so that the result does not depend on that
-_AROUND = 512  # the sightings that can decide a tile's own lie within this
-_INLINE = 2**13  # detections that a task returns at once; more are read from its record, one at a time
 
 
 def gather(search: Search, numbers: np.ndarray) -> np.ndarray:
@@ -30,7 +27,7 @@ def gather(search: Search, numbers: np.ndarray) -> np.ndarray:
     for index, seen in enumerate(search.seen):
         task_of[seen.first : seen.stop] = index
     useful = np.flatnonzero(counted & (task_of >= 0))
-    rects = crops["rect"][useful] / octaves.scales[crops["octave"][useful], None] + _AROUND * boxes.OUTWARD
+    rects = crops["rect"][useful] / octaves.scales[crops["octave"][useful], None] + AROUND * boxes.OUTWARD
     groups = list(batches(tiles, _SIDE))
     near = search.by_batch(groups, octaves.first_of(octaves.scenes[crops["octave"][useful]]), rects)
 
@@ -57,37 +54,3 @@ def gather(search: Search, numbers: np.ndarray) -> np.ndarray:
         found[filled : filled + len(part)] = part[np.argsort(part["scene"], kind="stable")]
         filled, placed = filled + len(part), due
     return found
-
-
-def merge_tiles(
-    workspace: Workspace,
-    places: np.ndarray,
-    seen: list[Seen],
-    wanted: np.ndarray,
-    min_score: float,
-    merging: Merging,
-) -> Record:
-    """`places` are rows of scene and rectangle. `wanted` marks the crops that count, task after task."""
-
-    def within(found: np.ndarray, box: np.ndarray, around: int) -> tuple[np.ndarray, np.ndarray]:
-        return boxes.touching_pairs(box, places[:, 1:] + around * boxes.OUTWARD, found["scene"], places[:, 0])
-
-    def own(found: np.ndarray) -> np.ndarray:
-        centres = boxes.centres(found["box"])
-        i, j = within(found, np.tile(centres, 2), 0)
-        return found[i[boxes.holds(places[j, 1:], centres[i])]]
-
-    parts, start = [], 0
-    for record, first, stop in seen:
-        found = workspace.records.load(record)["sightings"]
-        found = found[wanted[start + found["crop"]] & (found["score"] >= min_score)]
-        found["crop"] += first
-        parts.append(found[np.unique(within(found, found["box"], _AROUND)[0])])
-        start += stop - first
-    settled, unsettled = map(own, merge_near(np.concatenate(parts), merging))
-    name = "settled" if len(settled) <= _INLINE else "_settled"
-    return {
-        name: as_detections(in_reading_order(settled)),
-        "count": np.array(len(settled)),
-        "unsettled": unsettled,
-    }

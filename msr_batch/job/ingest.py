@@ -13,8 +13,8 @@ from msr_batch.grid import Octaves
 from msr_batch.imagery import pyramid
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.scene import describe
-from msr_batch.job.pyramids import build_pyramids, levels_from
-from msr_batch.job.workspace import Copy, Job
+from msr_batch.stages.pyramids import build_pyramids, levels_from
+from msr_batch.stages.workspace import Copy, Job
 
 
 def ingest_job(values: dict[str, Any], client: Client | None) -> str:

@@ -2,22 +2,16 @@
 
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 
-from msr_batch.detections import shapes
-from msr_batch.detections.chips import chip_rect
-from msr_batch.engine.records import Record
 from msr_batch.engine.task import Task
 from msr_batch.grid import Rect
-from msr_batch.job.planning import Stored
-from msr_batch.job.scoring import stored_scores
 from msr_batch.job.search import Search
 from msr_batch.job.strategy import Outcome
-from msr_batch.job.workspace import Workspace
-from msr_batch.report.atlas import BOX_COLOUR, Atlas, Chip, Pictures, jpeg
+from msr_batch.report.atlas import Atlas, Chip, Pictures
+from msr_batch.stages.pictures import cut_chips, sketch
 
-_GALLERY, _CHIP = 16, 128
+_GALLERY = 16
 
 
 def take_pictures(search: Search, outcome: Outcome) -> Pictures:
@@ -61,56 +55,3 @@ def _galleries(outcome: Outcome) -> Iterator[tuple[str, np.ndarray]]:
     yield "surest", found[order[:_GALLERY]]
     yield "least sure", found[order[_GALLERY:][::-1][:_GALLERY]]
     yield "audit", outcome.selection.audit_only[:_GALLERY] if outcome.selection else found[:0]
-
-
-def sketch(workspace: Workspace, stored: Stored, places: dict[int, tuple[Rect, float]]) -> Record:
-    """For each tile of full resolution, its part of the atlas: pixels, and the best score under each."""
-    record, rows, lattice = {}, list[tuple[int, ...]](), stored[3]
-    for number, cells, scores, _ in stored_scores(workspace, *stored):
-        octave = workspace.job.octaves[number]
-        if octave.scale != 1 or octave.scene not in places:
-            continue
-        part, scale = places[octave.scene]
-        if not (rect := lattice.pixels(cells).clip(part).scale(scale)).area:
-            continue
-        reach = np.ceil(1 / scale / np.array(lattice.stride_xy)).astype(int)
-        best = cv2.dilate(
-            np.nan_to_num(scores.astype(np.float32), nan=-np.inf), np.ones(reach[::-1], np.uint8)
-        )
-        x, y = (
-            (
-                (np.arange(rect[axis], rect[axis + 2]) + 0.5) / scale // lattice.stride_xy[axis] - cells[axis]
-            ).astype(int)
-            for axis in (0, 1)
-        )
-        record[f"scores {len(rows)}"] = (
-            best.take(y, 0, mode="clip").take(x, 1, mode="clip").clip(-6e4).astype(np.float16)
-        )
-        record[f"pixels {len(rows)}"] = workspace.octave(number).read(scale, rect).pixels
-        rows.append((octave.scene, *rect))
-    return record | {"places": np.array(rows, int).reshape(-1, 5)}
-
-
-def cut_chips(workspace: Workspace, found: np.ndarray) -> Record:
-    """A JPEG of each, with its outline."""
-    record, corners = {}, shapes.corners(found)
-    for index in np.argsort(found["scene"], kind="stable").tolist():
-        image = workspace.octave(int(workspace.job.octaves.first_of(found["scene"][index])))
-        around = chip_rect(found["box"][index], image.bounds(1))
-        zoom = _CHIP / max(around.width, around.height)
-        rect = around.scale(scale := min(zoom, 1))
-        chip = cv2.resize(
-            image.read(scale, rect).pixels,
-            (max(round(around.width * zoom), 1), max(round(around.height * zoom), 1)),
-            interpolation=cv2.INTER_CUBIC,
-        )
-        cv2.polylines(
-            chip,
-            [np.rint((corners[index] - around[:2]) * zoom).astype(np.int32, order="C")],
-            True,
-            BOX_COLOUR,
-            1,
-            cv2.LINE_AA,
-        )
-        record[str(index)] = np.frombuffer(jpeg(chip), np.uint8)
-    return record

@@ -19,14 +19,14 @@ from msr_batch.grid import PHASE, Lattice, Octave, Octaves, SliceGrid
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import SMALL_SCENE, needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
-from msr_batch.job.detecting import Looking
 from msr_batch.job.ledger import claim
-from msr_batch.job.pyramids import copy_of
-from msr_batch.job.workspace import Copy, Job
 from msr_batch.options import suggestion
 from msr_batch.report.names import outputs_of
 from msr_batch.scorers.saliency_method import OWN_SCALES, USUAL_BETA
 from msr_batch.selection.profile import Profile
+from msr_batch.stages.detecting import DetectorCall
+from msr_batch.stages.pyramids import copy_of
+from msr_batch.stages.workspace import Copy, Job
 
 _FEW_SCENES = 16
 _SMALLEST_CANVAS, _COLUMN = 64, 512
@@ -40,7 +40,7 @@ class Request:
     settings: Settings  # and with the detector's defaults
     job: Job
     rules: Rules
-    looking: Looking
+    call: DetectorCall
     labels: dict[int, str]
     detector_defaults: dict[str, Any]
     suits_threads: bool
@@ -77,7 +77,7 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         claim(out, outputs)  # arrays are stored there
     scenes, unopened = describe_all(find_sources(settings.sources, settings.bands, out), settings)
     rules = _rules(settings, detector)
-    looking = _looking(settings, detector, rules, scenes)
+    call = _call(settings, detector, rules, scenes)
     _check_layer(settings, scenes)
     claim(out, outputs)
 
@@ -100,7 +100,7 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         settings,
         job,
         rules,
-        looking,
+        call,
         dict(detector.labels),
         dict(detector.defaults),
         detector.suits_threads,
@@ -161,7 +161,7 @@ def _rules(settings: Settings, detector: Detector) -> Rules:
     )
 
 
-def _looking(settings: Settings, detector: Detector, rules: Rules, scenes: Sequence[Scene]) -> Looking:
+def _call(settings: Settings, detector: Detector, rules: Rules, scenes: Sequence[Scene]) -> DetectorCall:
     raw, channels = settings.stretch == "none", detector.channels or scenes[0].view.channels
     if raw and not detector.takes_raw:
         raise SettingsError("--stretch none: this detector takes only 8-bit pixels")
@@ -172,7 +172,9 @@ def _looking(settings: Settings, detector: Detector, rules: Rules, scenes: Seque
     dtype = np.result_type(*{scene.header.dtype for scene in scenes}).name if raw else "uint8"
     batch_size = settings.batch_size or (_GPU_BATCH if settings.device == "cuda" else 1)
     classes = {number for name in settings.classes or () for number in _classes(name, detector)}
-    return Looking(rules.lowest_score, rules.min_score, tuple(sorted(classes)) or None, batch_size, dtype)
+    return DetectorCall(
+        rules.lowest_score, rules.min_score, tuple(sorted(classes)) or None, batch_size, dtype
+    )
 
 
 def _classes(name: str, detector: Detector) -> list[int]:

@@ -4,7 +4,6 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,24 +16,17 @@ from msr_batch.digest import digest
 from msr_batch.engine.records import Records
 from msr_batch.engine.runner import Runner
 from msr_batch.engine.task import Task
-from msr_batch.job import maps
 from msr_batch.job.dispatch import ROUNDS_LEFT, Canvases, Lot, Windows
-from msr_batch.job.planning import Stored, Wanted, look_up, plan
-from msr_batch.job.pyramids import build_pyramids
 from msr_batch.job.request import Request
-from msr_batch.job.scoring import Batch, Scored, batches, score, tiles_of
 from msr_batch.scorers.protocol import Scorer
+from msr_batch.stages import map_store
+from msr_batch.stages.cropping import Stored, Wanted, crop_windows, look_up
+from msr_batch.stages.merging import Seen
+from msr_batch.stages.pyramids import build_pyramids
+from msr_batch.stages.scoring import Batch, Scored, batches, score, tiles_of
 
 NO_CROPS = np.empty(0, np.intp)
 _PLANNED_TOGETHER = 16
-
-
-class Seen(NamedTuple):
-    """A detection task's record, and the numbers of its crops."""
-
-    record: str
-    first: int
-    stop: int
 
 
 class Search:
@@ -57,7 +49,7 @@ class Search:
         self._identities = [digest(scenes[octave.scene], octave) for octave in job.octaves]
         self.imagery = digest(self._identities)
         assert job.recipe is not None
-        self.detector = digest(job.recipe.fingerprint, request.looking.classes)
+        self.detector = digest(job.recipe.fingerprint, request.call.classes)
         self._changes = f"changes-{self.detector}"
         self._answers = digest(job.recipe.contents, self.records.read_note(self._changes))
         self.reused = 0.0
@@ -105,7 +97,7 @@ class Search:
         return self.score_each([scorer] * len(among), among, {} if only else self._map_stores(scorer))
 
     def score_each(
-        self, scorers: Sequence[Scorer], among: list[Batch], stores: Mapping[int, maps.MapStore]
+        self, scorers: Sequence[Scorer], among: list[Batch], stores: Mapping[int, map_store.MapStore]
     ) -> Scored:
         """Each batch by its own scorer."""
         tasks = [
@@ -120,9 +112,9 @@ class Search:
         stage = "scoring" if scorers[0].name == "tuned" else "saliency"
         return Scored.of(scorers[0], among, tasks, self.runner.stream(stage, tasks))
 
-    def _map_stores(self, scorer: Scorer) -> dict[int, maps.MapStore]:
+    def _map_stores(self, scorer: Scorer) -> dict[int, map_store.MapStore]:
         job, numbers = self.job, dict[int, list[int]]()
-        for number, octave in enumerate(job.octaves if maps.can_store(scorer, job.tile_size) else ()):
+        for number, octave in enumerate(job.octaves if map_store.can_store(scorer, job.tile_size) else ()):
             if (
                 job.copies[octave.scene]
                 and octave.scene not in self.skipped
@@ -130,15 +122,15 @@ class Search:
             ):
                 numbers.setdefault(octave.scene, []).append(number)
         tasks = [
-            Task(maps.prepare_maps, (scene, octaves, scorer), None) for scene, octaves in numbers.items()
+            Task(map_store.prepare_maps, (scene, octaves, scorer), None) for scene, octaves in numbers.items()
         ]
         stores = {}
         for (scene, octaves), record in zip(numbers.items(), self.runner.run("pyramid", tasks), strict=True):
             copy = job.copies[scene]
             assert copy is not None
-            group = maps.group_of(copy, job.scenes[scene], scorer)
+            group = map_store.group_of(copy, job.scenes[scene], scorer)
             for number, identity in zip(octaves, record["identities"].tolist(), strict=True):
-                stores[number] = maps.MapStore(group, job.octaves[number].scale, identity)
+                stores[number] = map_store.MapStore(group, job.octaves[number].scale, identity)
         return stores
 
     def stored(self, scored: Scored) -> list[Stored]:
@@ -164,7 +156,9 @@ class Search:
             parts = [(stored, earlier[held]) for stored, held in zip(self.stored(scored), near, strict=True)]
             # One batch takes less time to plan than its task takes to start.
             size = np.clip(len(parts) // max(2 * self.runner.workers.slots(), 1), 1, _PLANNED_TOGETHER)
-            tasks = [Task(plan, (parts[at : at + size], wanted), None) for at in range(0, len(parts), size)]
+            tasks = [
+                Task(crop_windows, (parts[at : at + size], wanted), None) for at in range(0, len(parts), size)
+            ]
             self._last_plan = (
                 key,
                 np.concatenate([record["crops"] for record in self.runner.run("planning", tasks)]),
@@ -222,9 +216,7 @@ class Search:
             self.whole_work += self.cost(crops[whole])
             self._packed_cost += self.cost(crops[~whole])
             depends_on = digest(self._imagery_of(crops["octave"].tolist()), self._answers)
-            task = Task(
-                function, (argument, self.request.looking), depends_on, self.cost(crops), True, withheld
-            )
+            task = Task(function, (argument, self.request.call), depends_on, self.cost(crops), True, withheld)
             started.append((crops, task.key))
             yield task
 

@@ -12,7 +12,7 @@ from msr_batch.crops.findings import Findings
 from msr_batch.crops.rules import Rules
 from msr_batch.detections import boxes
 from msr_batch.grid import Octaves
-from msr_batch.job.scoring import Scored
+from msr_batch.stages.scoring import Scored
 
 
 class Slices:

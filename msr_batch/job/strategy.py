@@ -13,7 +13,6 @@ from msr_batch.job.gathering import gather
 from msr_batch.job.goals import Goals
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import run_pilot
-from msr_batch.job.scoring import Scored
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
 from msr_batch.job.tuning import tune
@@ -27,6 +26,7 @@ from msr_batch.selection.control import (
     reach_recall,
 )
 from msr_batch.selection.profile import Fitted
+from msr_batch.stages.scoring import Scored
 
 # Below these many slices, a pilot and a fit, or else just the rounds, cost more than they can save.
 _SMALL_TO_FIT, _SMALL = 256, 48

@@ -12,8 +12,6 @@ from msr_batch.errors import SettingsError
 from msr_batch.evaluation.flawless import flawless_windows
 from msr_batch.evaluation.measures import matching, needed_shares
 from msr_batch.evaluation.tables import Tables, Variant, variant_of
-from msr_batch.job.planning import Wanted, count_windows
-from msr_batch.job.scoring import Batch, Scored, Tile, batches
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
 from msr_batch.job.strategy import usual_cropping
@@ -21,6 +19,8 @@ from msr_batch.job.tuning import start_fit, steps_for
 from msr_batch.scorers.saliency import surveyor
 from msr_batch.scorers.tuned.examples import Examples
 from msr_batch.scorers.tuned.scorer import Inputs, beta_for
+from msr_batch.stages.cropping import Wanted, count_windows
+from msr_batch.stages.scoring import Batch, Scored, Tile, batches
 
 _FOLDS = 3
 

@@ -6,17 +6,14 @@ from math import ceil
 
 import numpy as np
 
-from msr_batch.engine.records import Record
 from msr_batch.engine.task import Task
-from msr_batch.grid import neighbourhoods
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import object_sizes, try_croppings
 from msr_batch.job.search import Search
-from msr_batch.job.workspace import Workspace
-from msr_batch.scorers.tuned import training
-from msr_batch.scorers.tuned.examples import Examples, example_pixels
+from msr_batch.scorers.tuned.examples import Examples
 from msr_batch.scorers.tuned.scorer import Inputs, TunedScorer, beta_for
 from msr_batch.selection.control import Goal, likely_audit
+from msr_batch.stages.fitting import fit
 
 _FIRST_STEPS = 300
 # A longer fit needs more objects to learn from, and more slices to repay it.
@@ -26,7 +23,6 @@ _MINED_PIXELS, _MINED_CANVASES, _MINED_SHARE = 128e6, 110, 0.07
 _STEPS_PER_CANVAS = 24  # in the time that a usual detector takes for one
 _BEYOND = 2  # any search takes this many windows for each object
 _SHORTFALL = 1.5  # a box under `min_score` counts as this power of its share of it
-_NEIGHBOURHOOD = 1024  # chips this near each other, in the network's pixels, are read together
 
 
 def tune(ground: JobGround, rng: np.random.Generator, goal: Goal | None) -> tuple[TunedScorer, list[str]]:
@@ -100,18 +96,3 @@ def start_fit(
     arguments = examples, inputs, start, steps, search.request.settings.seed, bool(search.rules.sliding)
     wait = search.runner.start("fitting", Task(fit, arguments, search.imagery))
     return lambda: TunedScorer(inputs, wait()["weights"].tobytes(), search.rules.sliding)
-
-
-def fit(
-    workspace: Workspace,
-    examples: Examples,
-    inputs: Inputs,
-    start: bytes | None,
-    steps: int,
-    seed: int,
-    upright: bool,
-) -> Record:
-    chips, pixels = examples.chips, examples.blank_pixels()
-    for octave, members in neighbourhoods(chips["octave"], chips["corner"], _NEIGHBOURHOOD):
-        pixels[members] = example_pixels(workspace.octave(octave), inputs, chips["corner"][members])
-    return {"weights": np.frombuffer(training.fit(examples, pixels, start, steps, seed, upright), np.uint8)}

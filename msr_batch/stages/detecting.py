@@ -13,13 +13,13 @@ from msr_batch.detectors.protocol import CanvasDetector
 from msr_batch.engine.records import Record
 from msr_batch.grid import Rect, hull_of, neighbourhoods
 from msr_batch.imagery.raster import Patch
-from msr_batch.job.workspace import Workspace
+from msr_batch.stages.workspace import Workspace
 
 _NEIGHBOURHOOD = 512
 
 
 @dataclass(frozen=True)
-class Looking:
+class DetectorCall:
     """How the detector is called, and which of its boxes are kept."""
 
     lowest_score: float
@@ -42,25 +42,23 @@ class Looking:
         return {"sightings": found[kept], "count": np.array(kept.sum())}
 
 
-def detect(workspace: Workspace, canvases: list[np.ndarray], looking: Looking) -> Record:
+def detect(workspace: Workspace, canvases: list[np.ndarray], call: DetectorCall) -> Record:
     """Sightings number their crops as they come in `canvases`."""
     detector, octaves = workspace.detector, workspace.job.octaves
     assert isinstance(detector, CanvasDetector)
     placed = np.concatenate(canvases)
     patches, sightings = _read(workspace, placed), []
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, canvases)]).tolist())]
-    for start in range(0, len(spans), looking.batch_size):
-        batch = spans[start : start + looking.batch_size]
-        pixels = np.empty((len(batch), *detector.size_xy[::-1], patches[0].pixels.shape[2]), looking.dtype)
+    for start in range(0, len(spans), call.batch_size):
+        batch = spans[start : start + call.batch_size]
+        pixels = np.empty((len(batch), *detector.size_xy[::-1], patches[0].pixels.shape[2]), call.dtype)
         for canvas, span in zip(pixels, batch, strict=True):
             paint(canvas, placed[span], patches[span])
-        for canvas, rows, span in zip(
-            pixels, detector.detect(pixels, looking.lowest_score), batch, strict=True
-        ):
-            rows = uncapped(detector, canvas, rows, looking.lowest_score, looking.min_score)
+        for canvas, rows, span in zip(pixels, detector.detect(pixels, call.lowest_score), batch, strict=True):
+            rows = uncapped(detector, canvas, rows, call.lowest_score, call.min_score)
             covers = [patch.cover for patch in patches[span]]
             sightings.append(map_back(rows, placed[span], span.start, octaves, covers))
-    return looking.record(workspace, sightings)
+    return call.record(workspace, sightings)
 
 
 def _read(workspace: Workspace, crops: np.ndarray) -> list[Patch]:

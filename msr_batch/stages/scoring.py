@@ -12,10 +12,10 @@ from msr_batch.engine.records import Record
 from msr_batch.engine.task import Task
 from msr_batch.grid import Lattice, Octave, Rect, SliceGrid
 from msr_batch.imagery.scene import Scene
-from msr_batch.job import maps
-from msr_batch.job.workspace import Job, Workspace
 from msr_batch.scorers.protocol import Scorer
 from msr_batch.scorers.ranking import Ranking, histogram
+from msr_batch.stages import map_store
+from msr_batch.stages.workspace import Job, Workspace
 
 _MOST_TILES = 256  # in one batch
 
@@ -112,7 +112,11 @@ def stored_scores(
 
 
 def score(
-    workspace: Workspace, tiles: Batch, scorer: Scorer, grid: SliceGrid, stores: list[maps.MapStore | None]
+    workspace: Workspace,
+    tiles: Batch,
+    scorer: Scorer,
+    grid: SliceGrid,
+    stores: list[map_store.MapStore | None],
 ) -> Record:
     lattice, everything, all_sizes = scorer.lattice, [np.empty(0, np.float16)], [np.empty(0, np.float16)]
     slices, peaks = [np.empty(0, CROP)], [np.empty(0, np.float16)]
@@ -147,7 +151,7 @@ def score(
 
 
 def _owned_scores(
-    workspace: Workspace, tile: Tile, owned: Rect, scorer: Scorer, store: maps.MapStore | None
+    workspace: Workspace, tile: Tile, owned: Rect, scorer: Scorer, store: map_store.MapStore | None
 ) -> np.ndarray:
     """Scores and sizes. NaN where a cell has no window, or lies outside the area of interest."""
     lattice, octave = scorer.lattice, workspace.job.octaves[tile.octave]

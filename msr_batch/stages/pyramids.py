@@ -17,7 +17,7 @@ from msr_batch.imagery.raster import Header, Patch
 from msr_batch.imagery.reader import level_for, needs_ingest
 from msr_batch.imagery.resample import halve
 from msr_batch.imagery.scene import Scene
-from msr_batch.job.workspace import Copy, Job, Workspace
+from msr_batch.stages.workspace import Copy, Job, Workspace
 
 if TYPE_CHECKING:
     from msr_batch.engine.runner import Runner

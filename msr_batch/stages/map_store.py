@@ -9,8 +9,8 @@ from msr_batch.digest import digest
 from msr_batch.engine.records import Record
 from msr_batch.grid import Rect
 from msr_batch.imagery.scene import Scene
-from msr_batch.job.workspace import Copy, Workspace
 from msr_batch.scorers.protocol import Scorer, Scores
+from msr_batch.stages.workspace import Copy, Workspace
 
 
 @dataclass(frozen=True)

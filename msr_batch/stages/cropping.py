@@ -10,8 +10,8 @@ from msr_batch.crops.framing import frame, with_room
 from msr_batch.detections import boxes
 from msr_batch.engine.records import Record
 from msr_batch.grid import Lattice, SliceGrid
-from msr_batch.job.scoring import Batch, stored_scores
-from msr_batch.job.workspace import Workspace
+from msr_batch.stages.scoring import Batch, stored_scores
+from msr_batch.stages.workspace import Workspace
 
 Stored = tuple[str, Batch, SliceGrid, Lattice]  # a record of scores, and what is needed to read it
 
@@ -25,13 +25,13 @@ class Wanted(NamedTuple):
     sure: bool = False  # most of them hold an object, whose size the scorer has guessed
 
 
-def plan(workspace: Workspace, parts: list[tuple[Stored, np.ndarray]], wanted: Wanted) -> Record:
+def crop_windows(workspace: Workspace, parts: list[tuple[Stored, np.ndarray]], wanted: Wanted) -> Record:
     """Crops for the wanted windows of each record, but for those that its earlier crops answer for."""
-    crops = (each for stored, earlier in parts for each in _plan(workspace, stored, earlier, wanted))
+    crops = (each for stored, earlier in parts for each in _crops(workspace, stored, earlier, wanted))
     return {"crops": np.concatenate([np.empty(0, CROP), *crops])}
 
 
-def _plan(workspace: Workspace, stored: Stored, earlier: np.ndarray, wanted: Wanted) -> Iterator[np.ndarray]:
+def _crops(workspace: Workspace, stored: Stored, earlier: np.ndarray, wanted: Wanted) -> Iterator[np.ndarray]:
     *_, grid, lattice = stored
     for octave, cells, scores, sizes in stored_scores(workspace, *stored):
         own, scores = earlier[earlier["octave"] == octave], scores.astype(float)

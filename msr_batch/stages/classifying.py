@@ -9,15 +9,15 @@ from msr_batch.detectors.protocol import WindowDetector
 from msr_batch.engine.records import Record
 from msr_batch.grid import Lattice, Rect, hull_of
 from msr_batch.imagery.reader import OctaveReader
-from msr_batch.job.detecting import Looking
-from msr_batch.job.workspace import Workspace
+from msr_batch.stages.detecting import DetectorCall
+from msr_batch.stages.workspace import Workspace
 
 _LARGEST_READ, _SMALLEST_READ = 2048, 128  # along a side, in pixels
 _EVEN_CUTS = 0.1
 _CALL = 128 * 128  # pixels that cost as much as one more read and call
 
 
-def classify(workspace: Workspace, crops: np.ndarray, looking: Looking) -> Record:
+def classify(workspace: Workspace, crops: np.ndarray, call: DetectorCall) -> Record:
     detector, sightings = workspace.detector, []
     assert isinstance(detector, WindowDetector)
     lattice = Lattice(detector.stride_xy, detector.size_xy)
@@ -30,9 +30,9 @@ def classify(workspace: Workspace, crops: np.ndarray, looking: Looking) -> Recor
             owners[y0:y1, x0:x1] = number
         for part in _parts(owners >= 0, cells.within(cells), lattice)[1]:
             sightings.append(
-                _judge(detector, image, np.add(part, cells[:2] * 2), owners[part.yx], looking.min_score)
+                _judge(detector, image, np.add(part, cells[:2] * 2), owners[part.yx], call.min_score)
             )
-    return looking.record(workspace, sightings)
+    return call.record(workspace, sightings)
 
 
 def _parts(wanted: np.ndarray, within: Rect, lattice: Lattice) -> tuple[float, list[Rect]]:
