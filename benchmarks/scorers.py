@@ -21,9 +21,9 @@ from msr_batch.engine.runner import running
 from msr_batch.job import dispatch, tuning
 from msr_batch.job.ground import JobGround
 from msr_batch.job.pilot import first_cropping, run_pilot
-from msr_batch.job.request import read_request
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
+from msr_batch.request import read_request
 from msr_batch.saliency.entropy import Entropy
 from msr_batch.scorers.saliency import RandomScorer, surveyor
 from msr_batch.scorers.saliency_method import SaliencyMethod

@@ -7,8 +7,8 @@ import time
 from msr_batch.config import JobSettings
 from msr_batch.engine.cluster import connect
 from msr_batch.engine.runner import running
-from msr_batch.job.request import read_request
 from msr_batch.job.search import Search
+from msr_batch.request import read_request
 from msr_batch.scorers.saliency import surveyor
 
 

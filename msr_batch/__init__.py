@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from msr_batch.errors import MsrBatchError
 
 if TYPE_CHECKING:
+    from msr_batch.commands.plan import Estimate
     from msr_batch.engine.cluster import Client
     from msr_batch.engine.status import Status
     from msr_batch.evaluation.outcome import Evaluation
-    from msr_batch.job.estimate import Estimate
     from msr_batch.report.result import Result
 
 __all__ = [
@@ -36,17 +36,17 @@ __version__ = "0.1.0"
 
 def run(sources: Any = None, *, client: Client | None = None, **settings: Any) -> Result:
     """Find objects in one scene or many, and write the results to `out`. `detector` may be a function."""
-    from msr_batch.job.request import read_request
+    from msr_batch.request import read_request
 
     request = read_request(_values(sources, settings), has_client=client is not None)
-    from msr_batch.job.driver import run_job
+    from msr_batch.commands.run import run_job
 
     return run_job(request, client)
 
 
 def submit(sources: Any = None, *, client: Client | None = None, **settings: Any) -> Status:
     """Hand a run to the cluster of `scheduler` or `client`, and return once it has started."""
-    from msr_batch.job.submit import submit_job
+    from msr_batch.commands.submit import submit_job
 
     return submit_job(_values(sources, settings), client)
 
@@ -67,7 +67,7 @@ def cancel(out: Any) -> Status:
 
 def plan(sources: Any = None, *, client: Client | None = None, **settings: Any) -> Estimate:
     """The size and likely time of a run, without running it."""
-    from msr_batch.job.estimate import estimate_job
+    from msr_batch.commands.plan import estimate_job
 
     return estimate_job(_values(sources, settings), client)
 
@@ -83,35 +83,35 @@ def open_result(out: Any) -> Result:
 
 def export(results: Any, format: Any, out: Any = None) -> list[str]:
     """Write a finished run's detections in other formats, beside them or to the new file `out`."""
-    from msr_batch.job.exporting import export_results
+    from msr_batch.commands.export import export_results
 
     return export_results(open_result(results), format, out)
 
 
 def evaluate(sources: Any = None, *, client: Client | None = None, **settings: Any) -> Evaluation:
     """Measure selection, a finished run or saliency maps against labels, and write tables and plots."""
-    from msr_batch.job.evaluating import evaluate_job
+    from msr_batch.commands.evaluate import evaluate_job
 
     return evaluate_job(_values(sources, settings), client)
 
 
 def ingest(sources: Any = None, *, client: Client | None = None, **settings: Any) -> str:
     """Copy one scene into a full Zarr pyramid at `out`, which `run` then takes as a source."""
-    from msr_batch.job.ingest import ingest_job
+    from msr_batch.commands.ingest import ingest_job
 
     return ingest_job(_values(sources, settings), client)
 
 
 def write_saliency(sources: Any = None, *, client: Client | None = None, **settings: Any) -> list[str]:
     """`msr-batch saliency`: write each scene's map as a COG, Zarr or PNG. Gives their locations."""
-    from msr_batch.job.mapping import write_maps
+    from msr_batch.commands.saliency import write_maps
 
     return write_maps(_values(sources, settings), client)
 
 
 def saliency_map(image: Any, scorer: str = "msr", **settings: Any) -> Any:
     """The map of a NumPy array or a DataArray, of the same height and width. It is lazy if they are."""
-    from msr_batch.job.array_maps import map_of_array
+    from msr_batch.commands.saliency_of_array import map_of_array
 
     return map_of_array(image, settings | {"scorer": scorer})
 

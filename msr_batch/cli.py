@@ -142,7 +142,7 @@ def export(results: str, format: tuple[str, ...], out: str | None) -> None:
 @click.option("--out", default="msr-demo", metavar="DIR", show_default=True, help="Where to write.")
 def demo(out: str) -> None:
     """Make a synthetic coast, and find its ships."""
-    from msr_batch.demo import run_demo
+    from msr_batch.commands.demo import run_demo
 
     for line in run_demo(out):
         click.echo(line)

@@ -1,4 +1,4 @@
-"""Know the files that msr-batch wrote, by the ledger that each output folder has."""
+"""Know the files that msr-batch wrote, by the manifest that each output folder has."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -11,18 +11,18 @@ from msr_batch.errors import OutputError
 from msr_batch.report import names
 
 FORMAT_VERSION = 2  # also that of the records
-_POSSIBLE = {names.LEDGER, names.RECORDS, *names.outputs_of(names.EXPORTS), *names.EVALUATION}
+_POSSIBLE = {names.MANIFEST, names.RECORDS, *names.outputs_of(names.EXPORTS), *names.EVALUATION}
 
 
-class Ledger(BaseModel):
+class Manifest(BaseModel):
     version: int = FORMAT_VERSION
     outputs: list[str] = []  # the names that jobs have claimed
     sha256: dict[str, list[str]] = {}  # of each file as written; two while it is replaced; none in version 1
 
     @classmethod
-    def read(cls, out: str) -> "Ledger":
+    def read(cls, out: str) -> "Manifest":
         try:
-            content = json.loads(storage.read_bytes(f"{out}/{names.LEDGER}"))
+            content = json.loads(storage.read_bytes(f"{out}/{names.MANIFEST}"))
         except (FileNotFoundError, NotADirectoryError):
             return cls()
         if content.pop("version") > FORMAT_VERSION:
@@ -30,19 +30,19 @@ class Ledger(BaseModel):
         return cls(**content)
 
     def write(self, out: str) -> None:
-        storage.write_bytes(f"{out}/{names.LEDGER}", self.model_dump_json().encode())
+        storage.write_bytes(f"{out}/{names.MANIFEST}", self.model_dump_json().encode())
 
     def covers(self, parts: Sequence[str]) -> bool:
         """Whether a path in its folder is an output, is in one, or is one that was kept."""
         name = names.first_name(parts[0])
         if name == "chips" and not names.IN_CHIPS.fullmatch(parts[-1]):
             return False
-        return name in self.outputs or (name == names.LEDGER and bool(self.outputs))
+        return name in self.outputs or (name == names.MANIFEST and bool(self.outputs))
 
 
 def without_outputs(paths: Iterable[str], named: str) -> list[str]:
     """Those that a folder or pattern found, less any job's outputs, unless it spells out their name."""
-    spelt, ledger_of = storage.absolute(named).split("/"), cache(Ledger.read)
+    spelt, ledger_of = storage.absolute(named).split("/"), cache(Manifest.read)
 
     def is_output(parts: list[str]) -> bool:
         return any(

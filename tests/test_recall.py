@@ -18,8 +18,8 @@ from support.scenes import (
 )
 
 import msr_batch
+from msr_batch.scorers.profile import Profile
 from msr_batch.scorers.tuned import network
-from msr_batch.selection.profile import Profile
 
 SIDE = 5760  # 900 slices
 

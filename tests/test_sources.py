@@ -19,7 +19,7 @@ import msr_batch
 from msr_batch import storage
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import Reader
-from msr_batch.selection.profile import Profile
+from msr_batch.scorers.profile import Profile
 
 BOX = (200, 100, 240, 120)
 ON_MAP = [500_100, 4_999_940, 500_120, 4_999_950]

@@ -15,7 +15,7 @@ from msr_batch.errors import OutputError, SourceError, explained
 from msr_batch.imagery.source import Source, is_gdal_name
 from msr_batch.imagery.stac import stac_sources
 from msr_batch.locations import shown
-from msr_batch.own_files import Ledger, without_outputs
+from msr_batch.own_files import Manifest, without_outputs
 from msr_batch.report.names import STORE
 
 MOST_SOURCES = 1_000_000
@@ -44,16 +44,16 @@ def find_sources(given: Sequence[Any], bands: Any = None, out: str | None = None
 def _without_own(sources: list[Source], out: str) -> list[Source]:
     """A list, or a pattern that the shell expanded, may name what this very job is going to replace."""
     with explained(OutputError, f"cannot write to {out}"):
-        ledger = Ledger.read(out)
+        manifest = Manifest.read(out)
     real = cache(lambda folder: folder if storage.is_url(folder) else os.path.realpath(folder))
 
     def is_own(source: Source) -> bool:
         folder, _, name = source.location.rpartition("/")
         above, _, inside = f"{real(folder)}/{name}".partition(f"{real(out)}/")
         # What else is in the records and the store is never replaced, and may be meant.
-        return not above and (name == STORE or not source.is_zarr) and ledger.covers(inside.split("/"))
+        return not above and (name == STORE or not source.is_zarr) and manifest.covers(inside.split("/"))
 
-    return [source for source in sources if not is_own(source)] if ledger.outputs else sources
+    return [source for source in sources if not is_own(source)] if manifest.outputs else sources
 
 
 def _without_copies(sources: list[Source]) -> list[Source]:

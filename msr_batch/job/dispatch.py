@@ -11,7 +11,7 @@ from msr_batch.crops.packing import pack
 from msr_batch.detections import boxes
 from msr_batch.engine.records import Record
 from msr_batch.grid import neighbourhoods
-from msr_batch.job.request import Request
+from msr_batch.request import Request
 from msr_batch.stages.classifying import classify
 from msr_batch.stages.detecting import detect
 

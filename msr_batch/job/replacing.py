@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msr_batch import storage
-from msr_batch.own_files import Ledger
+from msr_batch.own_files import Manifest
 from msr_batch.report.names import IN_CHIPS, RECORDS, kept_name
 
 _JOURNALS = ("-wal", "-shm", "-journal")  # where SQLite holds edits to a GeoPackage that is open
@@ -46,9 +46,11 @@ class Replacement:
         for old, name in kept.items():
             _rename(f"{out}/{old}", f"{out}/{name}")
         # Noted first, beside the old checksum, so that a kill leaves no file that looks edited.
-        ledger = Ledger.read(out)
-        ledger.sha256 |= {file: [*ledger.sha256.get(file, ()), checksum] for file, checksum in new.items()}
-        ledger.write(out)
+        manifest = Manifest.read(out)
+        manifest.sha256 |= {
+            file: [*manifest.sha256.get(file, ()), checksum] for file, checksum in new.items()
+        }
+        manifest.write(out)
         # A summary goes first and comes back last, so that it never stands beside another job's files.
         for file in sorted(self._old, key=lambda file: file not in _SUMMARIES):
             if file not in kept and (file in _SUMMARIES or file not in new):
@@ -56,14 +58,16 @@ class Replacement:
         for file in sorted(new, key=lambda file: file in _SUMMARIES):
             with storage.writing(f"{out}/{file}") as path:
                 shutil.move(self.folder / file, path)
-        ledger = Ledger.read(out)
-        others = {file: each for file, each in ledger.sha256.items() if file.split("/")[0] not in self._names}
-        ledger.sha256 = others | {file: [checksum] for file, checksum in new.items()}
-        ledger.write(out)
+        manifest = Manifest.read(out)
+        others = {
+            file: each for file, each in manifest.sha256.items() if file.split("/")[0] not in self._names
+        }
+        manifest.sha256 = others | {file: [checksum] for file, checksum in new.items()}
+        manifest.write(out)
 
     def _plan(self) -> dict[str, str]:
         if self._kept is None:
-            present, written = set(storage.list_folder(self._out)), Ledger.read(self._out).sha256
+            present, written = set(storage.list_folder(self._out)), Manifest.read(self._out).sha256
             self._old = [file for name in self._names if name in present for file in self._files(name)]
             # A journal that stayed would be applied to the new file, and spoil it.
             journals = present & {name + ending for name in self._names for ending in _JOURNALS}

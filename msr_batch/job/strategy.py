@@ -16,6 +16,7 @@ from msr_batch.job.pilot import run_pilot
 from msr_batch.job.search import Search
 from msr_batch.job.slices import Slices
 from msr_batch.job.tuning import tune
+from msr_batch.scorers.profile import Fitted
 from msr_batch.scorers.saliency import surveyor
 from msr_batch.selection.control import (
     TOO_SMALL,
@@ -25,7 +26,6 @@ from msr_batch.selection.control import (
     first_audit,
     reach_recall,
 )
-from msr_batch.selection.profile import Fitted
 from msr_batch.stages.scoring import Scored
 
 # Below these many slices, a pilot and a fit, or else just the rounds, cost more than they can save.

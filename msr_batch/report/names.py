@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-LEDGER, RECORDS, STORE = "msr-batch.json", "records", "scenes.zarr"
+MANIFEST, RECORDS, STORE = "msr-batch.json", "records", "scenes.zarr"
 EXPORTS = {
     "geojson": "detections.geojson",
     "gpkg": "detections.gpkg",

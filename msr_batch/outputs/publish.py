@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from msr_batch import storage
+from msr_batch.commands.export import write_formats
 from msr_batch.errors import OutputError, explained
-from msr_batch.job.exporting import write_formats
 from msr_batch.job.replacing import replacing
-from msr_batch.own_files import Ledger
+from msr_batch.own_files import Manifest
 from msr_batch.report.names import EXPORTS, RUN
 from msr_batch.report.result import Result
 
@@ -21,13 +21,13 @@ _SCENE_COLUMNS = ("source", "status", "detections", "share_searched", "audit_mis
 def publish(search: "Search", outcome: "Outcome", pictures: "Pictures") -> Result:
     from msr_batch.detections.formats import write_table
     from msr_batch.detections.parquet import write_detections, write_searched
-    from msr_batch.job.summary import profile_of, summarise
+    from msr_batch.outputs.summary import profile_of, summarise
     from msr_batch.report.page import to_html
 
     request, out, scenes = search.request, search.job.out, search.job.scenes
     with explained(OutputError, f"cannot write to {out}"):
         # Also those of an earlier run or export, which would otherwise be stale.
-        earlier = set(Ledger.read(out).outputs) & set(storage.list_folder(out))
+        earlier = set(Manifest.read(out).outputs) & set(storage.list_folder(out))
         formats = {
             name: file for name, file in EXPORTS.items() if name in request.settings.format or file in earlier
         }

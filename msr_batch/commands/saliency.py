@@ -28,8 +28,8 @@ from msr_batch.grid import Octave, Octaves, Rect
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
-from msr_batch.job.ledger import refuse_existing
-from msr_batch.job.request import check_cluster
+from msr_batch.outputs.claiming import refuse_existing
+from msr_batch.request import check_cluster
 from msr_batch.scorers.saliency_method import SaliencyMethod
 from msr_batch.stages.pyramids import build_pyramids, copy_of
 from msr_batch.stages.workspace import Copy, Job, Workspace

@@ -15,11 +15,11 @@ from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.evaluation.tables import Tables
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.scene import describe_all
-from msr_batch.job.ledger import claim
 from msr_batch.job.replacing import replacing
-from msr_batch.job.request import Request, read_request, with_detector_defaults
+from msr_batch.outputs.claiming import claim
 from msr_batch.report.names import EVALUATION, STORE
 from msr_batch.report.result import Result
+from msr_batch.request import Request, read_request, with_detector_defaults
 
 if TYPE_CHECKING:
     from msr_batch.engine.cluster import Client
@@ -109,10 +109,10 @@ def _measure(settings: EvaluateSettings, client: "Client | None") -> Evaluation:
             f"--resolution {min(settings.resolution):g} is below the coarsest octave; give more --octaves"
         )
 
-    from msr_batch.job.driver import started
-    from msr_batch.job.masks import compare_maps
+    from msr_batch.commands.run import started
+    from msr_batch.evaluation.saliency_maps import compare_maps
+    from msr_batch.evaluation.scorers import ScorerComparison
     from msr_batch.job.search import Search
-    from msr_batch.job.sweep import Sweep
 
     evaluation = Evaluation(settings.out, [*request.unopened.values(), *labels.problems])
     with Lease(request.job.out) as lease, started(request, client, lease) as runner:
@@ -123,7 +123,7 @@ def _measure(settings: EvaluateSettings, client: "Client | None") -> Evaluation:
             tables = Tables(
                 evaluation, labels.objects, len(request.job.scenes), request.labels, settings.class_blind
             )
-            Sweep(search, tables, flawless, settings.budget).run(variants, settings.resolution)
+            ScorerComparison(search, tables, flawless, settings.budget).run(variants, settings.resolution)
     return evaluation
 
 

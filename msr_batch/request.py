@@ -19,11 +19,11 @@ from msr_batch.grid import PHASE, Lattice, Octave, Octaves, SliceGrid
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import SMALL_SCENE, needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
-from msr_batch.job.ledger import claim
 from msr_batch.options import suggestion
+from msr_batch.outputs.claiming import claim
 from msr_batch.report.names import outputs_of
+from msr_batch.scorers.profile import Profile
 from msr_batch.scorers.saliency_method import OWN_SCALES, USUAL_BETA
-from msr_batch.selection.profile import Profile
 from msr_batch.stages.detecting import DetectorCall
 from msr_batch.stages.pyramids import copy_of
 from msr_batch.stages.workspace import Copy, Job

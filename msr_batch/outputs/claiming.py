@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msr_batch import storage
 from msr_batch.errors import OutputError, explained
-from msr_batch.own_files import Ledger
+from msr_batch.own_files import Manifest
 from msr_batch.report.names import RECORDS
 
 
@@ -12,15 +12,15 @@ def claim(out: str, names: Iterable[str]) -> None:
     """Make sure that these can be written, and that doing so destroys nobody's files."""
     with explained(OutputError, f"cannot write to {out}"):
         # Listed first, since another run may claim and write them meanwhile.
-        present, ledger = set(storage.list_folder(out)), Ledger.read(out)
-        new = {*names, RECORDS} - set(ledger.outputs)
+        present, manifest = set(storage.list_folder(out)), Manifest.read(out)
+        new = {*names, RECORDS} - set(manifest.outputs)
         if foreign := new & present:
             raise OutputError(
                 f"{out}/{min(foreign)} exists and msr-batch did not write it; choose another --out"
             )
         if new:
-            ledger.outputs = sorted([*ledger.outputs, *new])
-            ledger.write(out)
+            manifest.outputs = sorted([*manifest.outputs, *new])
+            manifest.write(out)
 
 
 def refuse_existing(targets: Iterable[str]) -> None:

@@ -25,7 +25,7 @@ from msr_batch.stages.scoring import Batch, Scored, Tile, batches
 _FOLDS = 3
 
 
-class Sweep:
+class ScorerComparison:
     def __init__(self, search: Search, tables: Tables, flawless: bool, budgets: Sequence[float]) -> None:
         self.search, self.tables, self.flawless, self.budgets = search, tables, flawless, budgets
         self.octaves = search.job.octaves

@@ -5,12 +5,12 @@ import uuid
 from contextlib import suppress
 from typing import Any
 
+from msr_batch.commands.run import run_job
 from msr_batch.engine.cluster import Client, connect, detach
 from msr_batch.engine.runner import running
 from msr_batch.engine.status import Lease, Status, read_status
 from msr_batch.errors import MsrBatchError, SettingsError
-from msr_batch.job.driver import run_job
-from msr_batch.job.request import Request, read_request
+from msr_batch.request import Request, read_request
 
 _START = 60  # seconds to wait for the driver's first sign of life
 
