@@ -16,8 +16,8 @@ from msr_batch.crops.cutting import Cropping, cover
 from msr_batch.detections.boxes import area, centres
 from msr_batch.grid import Rect, SliceGrid
 from msr_batch.scorers.ranking import Ranking, histogram
-from msr_batch.selection.control import Audit, Goal, ScanEverything, reach_recall
-from msr_batch.selection.recall import EXACT
+from msr_batch.search.control import Audit, Goal, ScanEverything, reach_recall
+from msr_batch.search.recall import EXACT
 
 SHARES = np.geomspace(1e-4, 1, 17)
 PILOT = 64

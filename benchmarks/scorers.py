@@ -18,16 +18,17 @@ from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.engine.cluster import connect
 from msr_batch.engine.runner import running
-from msr_batch.job import dispatch, tuning
-from msr_batch.job.ground import JobGround
-from msr_batch.job.pilot import first_cropping, run_pilot
-from msr_batch.job.search import Search
-from msr_batch.job.slices import Slices
 from msr_batch.request import read_request
 from msr_batch.saliency.entropy import Entropy
 from msr_batch.scorers.saliency import RandomScorer, surveyor
 from msr_batch.scorers.saliency_method import SaliencyMethod
 from msr_batch.scorers.tuned.scorer import Inputs
+from msr_batch.search import tuning
+from msr_batch.search.crop_log import Search
+from msr_batch.search.pilot import first_cropping, run_pilot
+from msr_batch.search.slices import Slices
+from msr_batch.search.state import JobGround
+from msr_batch.slicing import protocol
 from msr_batch.stages.cropping import Wanted
 
 LOSSES = (0.1, 0.05, 0.02, 0.01)
@@ -89,7 +90,7 @@ def main():
     print(f"| {options.scene.stem} | {' | '.join(f'{loss:.0%} lost' for loss in LOSSES)} |")
     with (
         tempfile.TemporaryDirectory() as out,
-        mock.patch.object(dispatch, "detect", cached_detector(known)),
+        mock.patch.object(protocol, "detect", cached_detector(known)),
     ):
         request = read_request({"sources": options.scene, "detector": "cfar", "out": out}, has_client=False)
         with (

@@ -7,9 +7,9 @@ import time
 from msr_batch.config import JobSettings
 from msr_batch.engine.cluster import connect
 from msr_batch.engine.runner import running
-from msr_batch.job.search import Search
 from msr_batch.request import read_request
 from msr_batch.scorers.saliency import surveyor
+from msr_batch.search.crop_log import Search
 
 
 def survey(scene, client):

@@ -9,7 +9,7 @@ from s3 import s3_server, use_dummy_keys
 from support.scenes import SQUARES
 
 import msr_batch
-from msr_batch.job import tuning
+from msr_batch.search import tuning
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

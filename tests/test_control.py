@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from replay import SYNTHETIC, replay, statistics, synthetic
 
-from msr_batch.selection.control import Goal
-from msr_batch.selection.recall import Recall, Sample
+from msr_batch.search.control import Goal
+from msr_batch.search.recall import AuditSample, Recall
 
 RUNS = 300
 SLACK = 2 * (0.05 * 0.95 / RUNS) ** 0.5
@@ -36,11 +36,11 @@ def test_a_twentieth_hidden_in_100_places_is_noticed(objects):
 
 
 def test_an_audit_of_everything_is_exact_and_one_of_nothing_found_promises_nothing():
-    assert Sample(10, np.arange(10)).recall(500) == Recall(1, 1, 1)
-    assert Sample(1000, np.zeros(40)).recall(0).lower == 0
+    assert AuditSample(10, np.arange(10)).recall(500) == Recall(1, 1, 1)
+    assert AuditSample(1000, np.zeros(40)).recall(0).lower == 0
 
 
 def test_the_places_that_an_audit_would_notice():
-    places, rng = Sample(1000, np.zeros(50)).places_caught(), np.random.default_rng(0)
+    places, rng = AuditSample(1000, np.zeros(50)).places_caught(), np.random.default_rng(0)
     noticed = np.mean([(rng.choice(1000, places, replace=False) < 50).any() for _ in range(4000)])
     assert 0.945 < noticed < 0.97

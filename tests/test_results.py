@@ -19,7 +19,7 @@ from support.scenes import DETECTORS, TRANSFORM, boxes_of, ground, plant, plante
 
 import msr_batch
 from msr_batch import storage
-from msr_batch.selection.recall import stands_out
+from msr_batch.search.recall import stands_out
 
 BOX, MIDDLE = (200, 100, 240, 120), (220, 110)
 PIXELS = plant(ground(400, 300), [BOX])

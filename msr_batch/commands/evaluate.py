@@ -112,7 +112,7 @@ def _measure(settings: EvaluateSettings, client: "Client | None") -> Evaluation:
     from msr_batch.commands.run import started
     from msr_batch.evaluation.saliency_maps import compare_maps
     from msr_batch.evaluation.scorers import ScorerComparison
-    from msr_batch.job.search import Search
+    from msr_batch.search.crop_log import Search
 
     evaluation = Evaluation(settings.out, [*request.unopened.values(), *labels.problems])
     with Lease(request.job.out) as lease, started(request, client, lease) as runner:

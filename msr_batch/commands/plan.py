@@ -16,10 +16,10 @@ from msr_batch.crops.packing import pack
 from msr_batch.detections import boxes
 from msr_batch.engine.cluster import Workers, connect, local_workers
 from msr_batch.grid import Rect
-from msr_batch.job.dispatch import MOST_CANVASES, WINDOWS_TASK
 from msr_batch.report.words import counted, duration
 from msr_batch.request import Request, read_request
 from msr_batch.scorers.saliency import surveyor
+from msr_batch.slicing.protocol import MOST_CANVASES, WINDOWS_TASK
 from msr_batch.stages.classifying import classify
 from msr_batch.stages.detecting import detect
 

@@ -8,12 +8,12 @@ from msr_batch.engine.cluster import connect
 from msr_batch.engine.runner import Runner, running
 from msr_batch.engine.status import Lease
 from msr_batch.errors import Outdated, SourceError
-from msr_batch.job.search import Search
-from msr_batch.job.strategy import search_job
 from msr_batch.outputs.pictures import take_pictures
 from msr_batch.outputs.publish import publish
 from msr_batch.report.result import Result
 from msr_batch.request import Request
+from msr_batch.search.crop_log import Search
+from msr_batch.search.steps import search_job
 
 if TYPE_CHECKING:
     from msr_batch.engine.cluster import Client

@@ -16,8 +16,8 @@ from msr_batch.evaluation.tables import add_saliency, variant_of
 from msr_batch.grid import Rect
 from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import Scene
-from msr_batch.job.search import Search
 from msr_batch.scorers.saliency_method import SaliencyMethod
+from msr_batch.search.crop_log import Search
 from msr_batch.stages.workspace import Workspace
 
 _DROPPED_BITS = 13  # of a float32, which leaves its range and ten bits of precision

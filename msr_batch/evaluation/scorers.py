@@ -12,13 +12,13 @@ from msr_batch.errors import SettingsError
 from msr_batch.evaluation.flawless import flawless_windows
 from msr_batch.evaluation.measures import matching, needed_shares
 from msr_batch.evaluation.tables import Tables, Variant, variant_of
-from msr_batch.job.search import Search
-from msr_batch.job.slices import Slices
-from msr_batch.job.strategy import usual_cropping
-from msr_batch.job.tuning import start_fit, steps_for
 from msr_batch.scorers.saliency import surveyor
 from msr_batch.scorers.tuned.examples import Examples
 from msr_batch.scorers.tuned.scorer import Inputs, beta_for
+from msr_batch.search.crop_log import Search
+from msr_batch.search.slices import Slices
+from msr_batch.search.steps import usual_cropping
+from msr_batch.search.tuning import start_fit, steps_for
 from msr_batch.stages.cropping import Wanted, count_windows
 from msr_batch.stages.scoring import Batch, Scored, Tile, batches
 

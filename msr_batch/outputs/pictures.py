@@ -6,9 +6,9 @@ import numpy as np
 
 from msr_batch.engine.task import Task
 from msr_batch.grid import Rect
-from msr_batch.job.search import Search
-from msr_batch.job.strategy import Outcome
 from msr_batch.report.atlas import Atlas, Chip, Pictures
+from msr_batch.search.crop_log import Search
+from msr_batch.search.steps import Outcome
 from msr_batch.stages.pictures import cut_chips, sketch
 
 _GALLERY = 16

@@ -11,9 +11,9 @@ from msr_batch.report.names import EXPORTS, RUN
 from msr_batch.report.result import Result
 
 if TYPE_CHECKING:
-    from msr_batch.job.search import Search
-    from msr_batch.job.strategy import Outcome
     from msr_batch.report.atlas import Pictures
+    from msr_batch.search.crop_log import Search
+    from msr_batch.search.steps import Outcome
 
 _SCENE_COLUMNS = ("source", "status", "detections", "share_searched", "audit_missed", "flagged", "error")
 

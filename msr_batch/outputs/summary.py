@@ -9,14 +9,14 @@ import numpy as np
 
 import msr_batch
 from msr_batch.detections import boxes
-from msr_batch.job.search import Search
-from msr_batch.job.strategy import Outcome, Selection
 from msr_batch.locations import shown
 from msr_batch.options import flag
 from msr_batch.report.result import FORMAT_VERSION
 from msr_batch.request import Request
 from msr_batch.scorers.profile import Profile
-from msr_batch.selection.recall import EXACT, LOWER_TAIL, stands_out
+from msr_batch.search.crop_log import Search
+from msr_batch.search.recall import EXACT, LOWER_TAIL, stands_out
+from msr_batch.search.steps import Outcome, Selection
 
 _UNKNOWN = dict.fromkeys(("estimate", "lower", "upper"))
 _SOURCES_NAMED = 200  # in the command

@@ -22,7 +22,7 @@ EXACT = Recall(1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
-class Sample:
+class AuditSample:
     """Slices drawn uniformly and run whole, and what the search had missed in each."""
 
     population: int  # the slices that they were drawn from

@@ -7,9 +7,9 @@ import numpy as np
 from msr_batch.crops.cutting import Cropping, in_block_order
 from msr_batch.crops.findings import Findings, compare
 from msr_batch.crops.second_looks import second_looks
-from msr_batch.job.search import NO_CROPS, Search
-from msr_batch.job.slices import Slices
-from msr_batch.selection.control import Audit, Ranked
+from msr_batch.search.control import Audit, Ranked
+from msr_batch.search.crop_log import NO_CROPS, Search
+from msr_batch.search.slices import Slices
 from msr_batch.stages.cropping import Wanted
 from msr_batch.stages.scoring import Scored
 

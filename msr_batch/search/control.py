@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from msr_batch.selection.forecast import Forecast, Step
-from msr_batch.selection.recall import LOWER_TAIL, Sample, audit_size, cluster_size
+from msr_batch.search.forecast import Forecast, Step
+from msr_batch.search.recall import LOWER_TAIL, AuditSample, audit_size, cluster_size
 
 LARGEST_AUDIT = 0.5  # of the slices; past this, scanning everything is about as quick, and exact
 _WORTH_PACKING = 0.8  # of the cost of whole slices: packing wastes some canvas, and calls for second looks
@@ -89,7 +89,7 @@ class Ground(Protocol):
 class Verdict:
     share: float
     audit: Audit
-    sample: Sample
+    sample: AuditSample
     forecast_missing: float = 0
     notes: tuple[str, ...] = ()
     steps: tuple[Step, ...] = ()
@@ -154,7 +154,7 @@ def reach_recall(ground: Ground, goal: Goal, earlier: Verdict | None = None) -> 
         audit = ground.audit(size)
         if audit.invented:
             raise ScanEverything(f"the audit found that packing made the detector add {audit.invented} boxes")
-        sample = Sample(ground.population, audit.misses(size), forecast.cluster)
+        sample = AuditSample(ground.population, audit.misses(size), forecast.cluster)
         found = searched + int(sample.misses.sum())
         most, worst = sample.most_missing(goal.tail(look)), float(audit.ranks[audit.skipped].max(initial=0))
         too_many = sample.still_missing > goal.allowance(found)
@@ -194,7 +194,7 @@ def audit_share(ground: Ground, share: float) -> Verdict:
     wanted = audit_size(population, ground.counts().sum(), _TOLERATED, LOWER_TAIL, last.cluster)
     size = min(max(min(wanted, ceil(_LARGEST_BUDGET_AUDIT * population)), _FEWEST_AUDITED), population)
     audit = ground.audit(size)
-    return Verdict(share, audit, Sample(population, audit.misses(size), last.cluster))
+    return Verdict(share, audit, AuditSample(population, audit.misses(size), last.cluster))
 
 
 def _first_step(ground: Ground, goal: Goal, audit: Ranked, size: int) -> Step:

@@ -9,16 +9,9 @@ from msr_batch.crops.cutting import HALF_PHASE, Cropping
 from msr_batch.crops.findings import compare
 from msr_batch.detections.sightings import as_detections
 from msr_batch.grid import PHASE
-from msr_batch.job.gathering import gather
-from msr_batch.job.goals import Goals
-from msr_batch.job.ground import JobGround
-from msr_batch.job.pilot import run_pilot
-from msr_batch.job.search import Search
-from msr_batch.job.slices import Slices
-from msr_batch.job.tuning import tune
 from msr_batch.scorers.profile import Fitted
 from msr_batch.scorers.saliency import surveyor
-from msr_batch.selection.control import (
+from msr_batch.search.control import (
     TOO_SMALL,
     ScanEverything,
     Verdict,
@@ -26,6 +19,13 @@ from msr_batch.selection.control import (
     first_audit,
     reach_recall,
 )
+from msr_batch.search.crop_log import Search
+from msr_batch.search.earlier_goals import Goals
+from msr_batch.search.merging import gather
+from msr_batch.search.pilot import run_pilot
+from msr_batch.search.slices import Slices
+from msr_batch.search.state import JobGround
+from msr_batch.search.tuning import tune
 from msr_batch.stages.scoring import Scored
 
 # Below these many slices, a pilot and a fit, or else just the rounds, cost more than they can save.

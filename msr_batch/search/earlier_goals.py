@@ -4,8 +4,8 @@ from typing import Any
 
 from msr_batch.config import OF_ONE_RUN
 from msr_batch.digest import digest
-from msr_batch.job.search import Search
-from msr_batch.selection.control import Goal
+from msr_batch.search.control import Goal
+from msr_batch.search.crop_log import Search
 
 
 class Goals:

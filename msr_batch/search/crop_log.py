@@ -16,9 +16,9 @@ from msr_batch.digest import digest
 from msr_batch.engine.records import Records
 from msr_batch.engine.runner import Runner
 from msr_batch.engine.task import Task
-from msr_batch.job.dispatch import ROUNDS_LEFT, Canvases, Lot, Windows
 from msr_batch.request import Request
 from msr_batch.scorers.protocol import Scorer
+from msr_batch.slicing.protocol import ROUNDS_LEFT, Canvases, Lot, Windows
 from msr_batch.stages import map_store
 from msr_batch.stages.cropping import Stored, Wanted, crop_windows, look_up
 from msr_batch.stages.merging import Seen

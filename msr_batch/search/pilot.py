@@ -8,9 +8,9 @@ from msr_batch.crops.cutting import HALF_PHASE, Cropping, Look, crops_around
 from msr_batch.crops.findings import Findings, compare
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import is_cut
-from msr_batch.job.ground import JobGround
 from msr_batch.scorers.tuned.scorer import beta_for, for_small_objects
-from msr_batch.selection.control import TOO_FEW, TOO_SMALL, Goal, ScanEverything
+from msr_batch.search.control import TOO_FEW, TOO_SMALL, Goal, ScanEverything
+from msr_batch.search.state import JobGround
 
 _FIRST_WAVE = 64
 _ENOUGH_OBJECTS, _ENOUGH_PLACES = 40, 12

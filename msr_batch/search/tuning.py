@@ -7,12 +7,12 @@ from math import ceil
 import numpy as np
 
 from msr_batch.engine.task import Task
-from msr_batch.job.ground import JobGround
-from msr_batch.job.pilot import object_sizes, try_croppings
-from msr_batch.job.search import Search
 from msr_batch.scorers.tuned.examples import Examples
 from msr_batch.scorers.tuned.scorer import Inputs, TunedScorer, beta_for
-from msr_batch.selection.control import Goal, likely_audit
+from msr_batch.search.control import Goal, likely_audit
+from msr_batch.search.crop_log import Search
+from msr_batch.search.pilot import object_sizes, try_croppings
+from msr_batch.search.state import JobGround
 from msr_batch.stages.fitting import fit
 
 _FIRST_STEPS = 300

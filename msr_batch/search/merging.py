@@ -7,7 +7,7 @@ from msr_batch.detections.merge import in_reading_order, merge_rest
 from msr_batch.detections.sightings import DETECTION, SIGHTING, as_detections
 from msr_batch.digest import digest
 from msr_batch.engine.task import Task
-from msr_batch.job.search import Search
+from msr_batch.search.crop_log import Search
 from msr_batch.stages.merging import AROUND, merge_tiles
 from msr_batch.stages.scoring import Tile, batches
 

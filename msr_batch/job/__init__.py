@@ -1,1 +1,0 @@
-"""Stages, cluster and checkpoints: the only package that imports Dask."""

@@ -1,0 +1,1 @@
+"""Decide where the detector looks: the pilot, the fit, the control of recall, and the audit."""

@@ -1,1 +1,0 @@
-"""Window scores, the tuned scorer, recall control and packing."""

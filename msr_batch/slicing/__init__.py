@@ -1,0 +1,1 @@
+"""How a detector is run over a scene: on canvases of crops, or window by window."""
