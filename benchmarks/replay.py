@@ -16,7 +16,8 @@ from msr_batch.crops.cutting import Cropping, cover
 from msr_batch.detections.boxes import area, centres
 from msr_batch.grid import Rect, SliceGrid
 from msr_batch.scorers.ranking import Ranking, histogram
-from msr_batch.search.control import Audit, Goal, ScanEverything, reach_recall
+from msr_batch.search.audit import Audit, GiveUp, Goal
+from msr_batch.search.control import reach_recall
 from msr_batch.search.recall import EXACT
 
 SHARES = np.geomspace(1e-4, 1, 17)
@@ -36,7 +37,7 @@ class Cache:
 
 
 class Replay:
-    """A ground on which a selected object is always found."""
+    """A search on which a selected object is always found."""
 
     def __init__(self, cache, rng):
         self.cache, self.windows, self.share = cache, cache.windows, 0.0
@@ -62,7 +63,7 @@ class Replay:
     def slices_left(self):
         return self.population - self.audited
 
-    def cost(self, share):
+    def price(self, share):
         return (self.cache.cost(share) - self.cache.cost(self.share)) * self.cache.slices
 
     def audit(self, size):
@@ -78,13 +79,11 @@ class Replay:
 
 def replay(cache, goal, seed):
     """The true recall, the reported one, the detector's share, and whether the run says that it widened."""
-    ground = Replay(cache, np.random.default_rng([seed, 1]))
-    try:
-        verdict = reach_recall(ground, goal)
-    except ScanEverything:
-        return 1.0, EXACT, 1 + cache.cost(ground.share), True
-    found = int(ground.counts().sum() + verdict.sample.misses.sum())
-    share = cache.cost(ground.share) + 1 - (ground.population - ground.audited) / cache.slices
+    search = Replay(cache, np.random.default_rng([seed, 1]))
+    if isinstance(verdict := reach_recall(search, goal), GiveUp):
+        return 1.0, EXACT, 1 + cache.cost(search.share), True
+    found = int(search.counts().sum() + verdict.sample.misses.sum())
+    share = cache.cost(search.share) + 1 - (search.population - search.audited) / cache.slices
     return (
         found / len(cache.ranks),
         verdict.sample.recall(found, verdict.forecast_missing),

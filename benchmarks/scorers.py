@@ -13,22 +13,19 @@ import numpy as np
 from measure import read_labels, read_output
 
 from msr_batch.crops.canvas import map_back
-from msr_batch.crops.cutting import Cropping
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.engine.cluster import connect
 from msr_batch.engine.runner import running
 from msr_batch.request import read_request
 from msr_batch.saliency.entropy import Entropy
-from msr_batch.scorers.saliency import RandomScorer, surveyor
+from msr_batch.scorers.saliency import RandomScorer
 from msr_batch.scorers.saliency_method import SaliencyMethod
 from msr_batch.scorers.tuned.scorer import Inputs
-from msr_batch.search import tuning
-from msr_batch.search.crop_log import Search
+from msr_batch.search import state, tuning
 from msr_batch.search.pilot import first_cropping, run_pilot
-from msr_batch.search.slices import Slices
-from msr_batch.search.state import JobGround
-from msr_batch.slicing import protocol
+from msr_batch.search.state import Search
+from msr_batch.slicing import canvases
 from msr_batch.stages.cropping import Wanted
 
 LOSSES = (0.1, 0.05, 0.02, 0.01)
@@ -67,12 +64,12 @@ def cached_detector(known):
 def shares(search, scored, cropping, objects, slices):
     """For each of LOSSES, the detector's share."""
     curve, centres = [(1, 0)], boxes.centres(objects)
-    ranks = search.ranks(scored, np.zeros(len(objects), int), objects)
+    ranks = search.scores.ranks(scored, np.zeros(len(objects), int), objects)
     for share in np.quantile(ranks, [0.2, 0.4, 0.6, 0.75, 0.85, 0.92, 0.96, 0.98, 0.99, 0.995]):
         threshold = scored.ranking.threshold(share)
-        crops = search.plan(scored, Wanted(threshold, threshold, cropping), search.crops[:0])
+        crops = search.scores.crops_for(scored, Wanted(threshold, threshold, cropping), search.log.crops[:0])
         held = boxes.touching_pairs(np.tile(centres, 2), crops["core"])[0]
-        curve.append((1 - len(np.unique(held)) / len(objects), search.cost(crops) / slices))
+        curve.append((1 - len(np.unique(held)) / len(objects), search.log.cost(crops) / slices))
     lost, cost = np.array(sorted(curve)).T
     return np.interp(np.log(LOSSES), np.log(lost + 1e-5), cost)
 
@@ -90,26 +87,23 @@ def main():
     print(f"| {options.scene.stem} | {' | '.join(f'{loss:.0%} lost' for loss in LOSSES)} |")
     with (
         tempfile.TemporaryDirectory() as out,
-        mock.patch.object(protocol, "detect", cached_detector(known)),
+        mock.patch.object(canvases, "detect", cached_detector(known)),
     ):
         request = read_request({"sources": options.scene, "detector": "cfar", "out": out}, has_client=False)
         with (
             connect(request.settings, None, 64) as client,
             running(request.job, client, quiet=True) as runner,
         ):
-            search = Search(request, runner)
-            survey = search.score(surveyor(request.settings, None))
-            slices = Slices(survey, request.rules, request.job.octaves)
-            scored = {"random": search.score(RandomScorer(0, 0.25)), "msr": survey}
+            search = Search(request, runner, {})
+            scored = {"random": search.scores.score(RandomScorer(0, 0.25)), "msr": search.survey}
             for name, inputs in INPUTS.items():
-                ground = JobGround(search, slices, rng := np.random.default_rng(0))
-                ground.cropping = Cropping(64)
-                run_pilot(ground, None, rng)
-                cropping = first_cropping(ground.findings)
-                with mock.patch.object(tuning, "Inputs", inputs):
-                    scored[name] = search.score(tuning.tune(ground, rng, None)[0])
+                run_pilot(search := Search(request, runner, {}), None)
+                cropping = first_cropping(search.findings)
+                with mock.patch.object(tuning, "Inputs", inputs), mock.patch.object(state, "Inputs", inputs):
+                    search.use_fit(tuning.tune(search, None))
+                scored[name] = search.scored
             for name, each in scored.items():
-                row = shares(search, each, cropping, objects, len(slices))
+                row = shares(search, each, cropping, objects, len(search.slices))
                 print(f"| {name} | {' | '.join(f'{share:.0%}' for share in row)} |", flush=True)
 
 

@@ -279,6 +279,10 @@ class Settings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, Entrop
         return self.parse(**overridden(kept, self.given()) | {"profile": None})
 
     @property
+    def fits_scorer(self) -> bool:
+        return self.scorer == "tuned"
+
+    @property
     def target_recall(self) -> float | None:
         fixed = self.budget is not None or self.threshold is not None
         return None if fixed else self.recall or DEFAULT_RECALL

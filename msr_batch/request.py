@@ -14,6 +14,7 @@ from msr_batch.crops.rules import Rules
 from msr_batch.detections.merge import Merging
 from msr_batch.detectors import find_detector
 from msr_batch.detectors.protocol import Detector, WindowDetector
+from msr_batch.digest import digest
 from msr_batch.errors import SettingsError
 from msr_batch.grid import PHASE, Lattice, Octave, Octaves, SliceGrid
 from msr_batch.imagery.finding import find_sources
@@ -24,6 +25,9 @@ from msr_batch.outputs.claiming import claim
 from msr_batch.report.names import outputs_of
 from msr_batch.scorers.profile import Profile
 from msr_batch.scorers.saliency_method import OWN_SCALES, USUAL_BETA
+from msr_batch.slicing.canvases import Canvases
+from msr_batch.slicing.protocol import Slicing
+from msr_batch.slicing.windows import WindowRules, Windows
 from msr_batch.stages.detecting import DetectorCall
 from msr_batch.stages.pyramids import copy_of
 from msr_batch.stages.workspace import Copy, Job
@@ -39,7 +43,7 @@ class Request:
     chosen: Settings  # with those of the profile
     settings: Settings  # and with the detector's defaults
     job: Job
-    rules: Rules
+    slicing: Slicing
     call: DetectorCall
     labels: dict[int, str]
     detector_defaults: dict[str, Any]
@@ -49,16 +53,19 @@ class Request:
     started: float
 
     def stores_maps(self, octave: Octave) -> bool:
-        large = octave.bounds().area >= SMALL_SCENE and not self.rules.sliding  # which has dozens, much alike
+        large = octave.bounds().area >= SMALL_SCENE and self.slicing.packs  # or there are dozens, much alike
         wanted = octave.scale == 1 or self.settings.store_maps or large
         return wanted and self.job.scenes[octave.scene].area is None
 
     @property
-    def slices(self) -> int:
-        """At most, since some may hold only nodata."""
-        octaves = self.job.octaves
-        extents = octaves.extents[octaves.scales == 1] if self.rules.sliding else octaves.extents
-        return int(self.rules.grid.count_xy(extents).prod(axis=1).sum())
+    def detector(self) -> str:
+        """Its name in profiles."""
+        assert self.job.recipe is not None
+        return digest(self.job.recipe.fingerprint, self.call.classes)
+
+    @property
+    def rules(self) -> Rules:
+        return self.slicing.rules
 
 
 def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str] | None = None) -> Request:
@@ -76,8 +83,8 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
     if not all(isinstance(source, str) for source in settings.sources):
         claim(out, outputs)  # arrays are stored there
     scenes, unopened = describe_all(find_sources(settings.sources, settings.bands, out), settings)
-    rules = _rules(settings, detector)
-    call = _call(settings, detector, rules, scenes)
+    slicing = _slicing(settings, detector, scenes)
+    call = _call(settings, detector, slicing.rules, scenes)
     _check_layer(settings, scenes)
     claim(out, outputs)
 
@@ -87,7 +94,7 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         settings.tile_size,
         tuple(scenes),
         copies,
-        _octaves(scenes, settings, rules),
+        slicing.octaves,
         recipe.with_contents(detector),
         settings.resource,
     )
@@ -99,7 +106,7 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         chosen,
         settings,
         job,
-        rules,
+        slicing,
         call,
         dict(detector.labels),
         dict(detector.defaults),
@@ -122,12 +129,12 @@ def check_cluster(settings: ClusterOptions, has_client: bool) -> bool:
 def with_detector_defaults(settings: Settings, defaults: dict[str, Any]) -> Settings:
     """A detector's beta and contrast are those that suit MSR."""
     unsuited = ["beta"] * (settings.scorer in OWN_SCALES) + ["contrast"] * (
-        settings.scorer not in ("msr", "tuned")
+        settings.scorer != "msr" and not settings.fits_scorer
     )
     return settings.with_defaults({name: value for name, value in defaults.items() if name not in unsuited})
 
 
-def _rules(settings: Settings, detector: Detector) -> Rules:
+def _slicing(settings: Settings, detector: Detector, scenes: Sequence[Scene]) -> Slicing:
     min_score = detector.min_score if settings.min_score is None else settings.min_score
     (low, high), side = detector.score_range, min(detector.size_xy)
     if not low <= min_score <= high:
@@ -143,9 +150,9 @@ def _rules(settings: Settings, detector: Detector) -> Rules:
         )
         if max(across, down) > settings.tile_size:
             raise SettingsError(f"this --stride needs a --tile-size of at least {max(across, down)} px")
-        return Rules(
-            SliceGrid((across, down), 0), min_score, merging, Lattice(detector.stride_xy, detector.size_xy)
-        )
+        rules = WindowRules(SliceGrid((across, down), 0), min_score, merging)
+        octaves = _octaves(scenes, settings, detector.size_xy)
+        return Windows(rules, octaves, Lattice(detector.stride_xy, detector.size_xy))
     if settings.stride:
         raise SettingsError("--stride is for per-window detectors; --overlap spaces the slices of this one")
     if side < _SMALLEST_CANVAS:
@@ -154,11 +161,8 @@ def _rules(settings: Settings, detector: Detector) -> Rules:
         raise SettingsError(
             f"--overlap {settings.overlap}: with an input of {side} px it can be at most {side - PHASE}"
         )
-    return Rules(
-        SliceGrid(detector.size_xy, side // 5 if settings.overlap is None else settings.overlap),
-        min_score,
-        merging,
-    )
+    grid = SliceGrid(detector.size_xy, side // 5 if settings.overlap is None else settings.overlap)
+    return Canvases(Rules(grid, min_score, merging), _octaves(scenes, settings, (PHASE, PHASE)), Lattice())
 
 
 def _call(settings: Settings, detector: Detector, rules: Rules, scenes: Sequence[Scene]) -> DetectorCall:
@@ -204,8 +208,8 @@ def _check_layer(settings: Settings, scenes: Sequence[Scene]) -> None:
         check_geojson(crs if "geojson" in settings.format else None)
 
 
-def _octaves(scenes: Sequence[Scene], settings: Settings, rules: Rules) -> Octaves:
-    least_xy, octaves = (rules.sliding and rules.sliding.window_xy) or (PHASE, PHASE), []
+def _octaves(scenes: Sequence[Scene], settings: Settings, least_xy: tuple[int, int]) -> Octaves:
+    octaves = []
     for number, scene in enumerate(scenes):
         for step in range(settings.octaves):
             octave = Octave(number, settings.octave_step**step, scene.bounds)

@@ -9,7 +9,7 @@ from s3 import s3_server, use_dummy_keys
 from support.scenes import SQUARES
 
 import msr_batch
-from msr_batch.search import tuning
+from msr_batch.search import policy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -31,7 +31,7 @@ def s3(tmp_path_factory):
 def short_fits():
     """Drawn squares are learnt in a few steps."""
     with mock.patch.multiple(
-        tuning, _FIRST_STEPS=100, _FEWEST_STEPS=200, _STEPS_PER_OBJECT=0, _STEPS_PER_SLICE=0
+        policy, FIRST_STEPS=100, FEWEST_STEPS=200, STEPS_PER_OBJECT=0, STEPS_PER_SLICE=0
     ):
         yield
 

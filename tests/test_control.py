@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from replay import SYNTHETIC, replay, statistics, synthetic
 
-from msr_batch.search.control import Goal
+from msr_batch.search.audit import Goal
 from msr_batch.search.recall import AuditSample, Recall
 
 RUNS = 300

@@ -15,8 +15,8 @@ from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.evaluation.tables import Tables
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.scene import describe_all
-from msr_batch.job.replacing import replacing
 from msr_batch.outputs.claiming import claim
+from msr_batch.outputs.replacing import replacing
 from msr_batch.report.names import EVALUATION, STORE
 from msr_batch.report.result import Result
 from msr_batch.request import Request, read_request, with_detector_defaults
@@ -109,21 +109,21 @@ def _measure(settings: EvaluateSettings, client: "Client | None") -> Evaluation:
             f"--resolution {min(settings.resolution):g} is below the coarsest octave; give more --octaves"
         )
 
-    from msr_batch.commands.run import started
+    from msr_batch.commands.starting import started
     from msr_batch.evaluation.saliency_maps import compare_maps
     from msr_batch.evaluation.scorers import ScorerComparison
-    from msr_batch.search.crop_log import Search
+    from msr_batch.search.window_scores import WindowScores
 
     evaluation = Evaluation(settings.out, [*request.unopened.values(), *labels.problems])
     with Lease(request.job.out) as lease, started(request, client, lease) as runner:
-        search = Search(request, runner)
+        scores = WindowScores(request, runner, {})
         if labels.masks:
-            compare_maps(search, labels.masks, variants, evaluation)
+            compare_maps(scores, labels.masks, variants, evaluation)
         if len(labels.objects):
             tables = Tables(
                 evaluation, labels.objects, len(request.job.scenes), request.labels, settings.class_blind
             )
-            ScorerComparison(search, tables, flawless, settings.budget).run(variants, settings.resolution)
+            ScorerComparison(scores, tables, flawless, settings.budget).run(variants, settings.resolution)
     return evaluation
 
 

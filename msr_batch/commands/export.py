@@ -14,8 +14,8 @@ from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import Scene, describe_again
 from msr_batch.imagery.source import Source
-from msr_batch.job.replacing import replacing
 from msr_batch.outputs.claiming import claim, refuse_existing
+from msr_batch.outputs.replacing import replacing
 from msr_batch.report.names import EXPORTS
 from msr_batch.report.result import Result
 

@@ -11,17 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm import tqdm
 
-from msr_batch.crops.cutting import Look, slice_crops, window_crops
-from msr_batch.crops.packing import pack
-from msr_batch.detections import boxes
+from msr_batch.crops.cutting import slice_crops
 from msr_batch.engine.cluster import Workers, connect, local_workers
 from msr_batch.grid import Rect
 from msr_batch.report.words import counted, duration
 from msr_batch.request import Request, read_request
 from msr_batch.scorers.saliency import surveyor
-from msr_batch.slicing.protocol import MOST_CANVASES, WINDOWS_TASK
-from msr_batch.stages.classifying import classify
-from msr_batch.stages.detecting import detect
+from msr_batch.slicing.canvases import MOST_CANVASES
 
 if TYPE_CHECKING:
     from msr_batch.engine.cluster import Client
@@ -65,8 +61,8 @@ def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
     with TemporaryDirectory() as scratch:
         request = read_request(values | {"out": scratch}, client is not None)
         survey_cost, detector_cost = _trial(request)
-    job, settings, sliding = request.job, request.settings, request.rules.sliding
-    slots = local_workers(settings, request.slices)
+    job, settings, slicing = request.job, request.settings, request.slicing
+    slots = local_workers(settings, slicing.slices)
     if client or settings.scheduler:
         with connect(settings, client, 0) as connected:
             slots = max(Workers(connected, None).slots(), 1)
@@ -80,21 +76,15 @@ def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
     )
     levels = np.array([sum(0.25**level for level in copy.levels) if copy else 0 for copy in job.copies])
     searched = float(job.octaves.extents.prod(axis=1) @ share[job.octaves.scenes])
-    slices = ceil(request.slices * searched / job.octaves.extents.prod(axis=1).sum())
-    tiles, beta = ceil(searched / job.tile_size**2), surveyor(settings, sliding).map_scale or 0
-    detecting = ceil(pixels.sum() / WINDOWS_TASK**2 if sliding else slices / MOST_CANVASES)
-    survey, everything = (
-        searched * survey_cost / slots,
-        (searched if sliding else slices) * detector_cost / slots,
-    )
-    selected = (settings.budget or _GOOD_SHARE) * everything + (_FITS + 2 * survey) * (
-        settings.scorer == "tuned"
-    )
+    slices = ceil(slicing.slices * searched / job.octaves.extents.prod(axis=1).sum())
+    tiles, beta = ceil(searched / job.tile_size**2), surveyor(settings, slicing.lattice).map_scale or 0
+    survey, everything = searched * survey_cost / slots, slices * detector_cost / slots
+    selected = (settings.budget or _GOOD_SHARE) * everything + (_FITS + 2 * survey) * settings.fits_scorer
     return Estimate(
         scenes=len(job.scenes),
         pixels=round(pixels.sum()),
         slices=slices,
-        tasks=tiles + ceil(pixels @ (levels > 0) / job.tile_size**2) + detecting,
+        tasks=tiles + ceil(pixels @ (levels > 0) / job.tile_size**2) + ceil(slices / MOST_CANVASES),
         file_bytes=round(share @ [scene.size for scene in job.scenes]),
         decoded_bytes=round(pixels @ depth),
         stored_bytes=round(pixels @ (levels * depth + 4 * beta**2 * (levels > 0))),
@@ -105,26 +95,20 @@ def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
 
 
 def _trial(request: Request) -> tuple[float, float]:
-    """Seconds on one core: to score a pixel, and to search a slice or, by windows, a pixel."""
-    job, grid, sliding = request.job, request.rules.grid, request.rules.sliding
-    recipe = job.recipe
+    """Seconds on one core: to score a pixel, and to search a slice."""
+    job, slicing, recipe = request.job, request.slicing, request.job.recipe
     if recipe and request.settings.scheduler:  # its GPU may be the workers' alone
         recipe = dataclasses.replace(recipe, options=recipe.options.model_copy(update={"device": "cpu"}))
     job = dataclasses.replace(job, copies=(None,) * len(job.scenes), recipe=recipe)
-    scorer, extent_xy = surveyor(request.settings, sliding), job.octaves.extents[0]
+    scorer, extent_xy = surveyor(request.settings, slicing.lattice), job.octaves.extents[0]
     corner = Rect(0, 0, _TRIAL_SIDE, _TRIAL_SIDE).clip(job.octaves[0].bounds())
 
+    crops = slicing.whole(slice_crops(request.rules.grid, 0, np.zeros((1, 2), int), extent_xy))
+
     def search() -> float:
-        if not sliding:
-            detect(
-                workspace,
-                list(pack(slice_crops(grid, 0, np.zeros((1, 2), int), extent_xy), grid.size_xy)),
-                request.call,
-            )
-            return 1
-        cells = sliding.fitting(np.minimum(extent_xy, np.add(sliding.window_xy or 0, 256))[None])
-        classify(workspace, window_crops(0, cells[boxes.area(cells) > 0], sliding, Look.SLICE), request.call)
-        return max(float(boxes.area(cells)[0] * np.prod(sliding.stride_xy)), 1)
+        for task in slicing.assignments(crops, 1, 1):
+            task.function(workspace, task.argument, request.call)
+        return slicing.cost(crops) or 1
 
     with job.workspace(Path(job.out, "scratch")) as workspace:
         search()  # the first call is slow

@@ -1,70 +1,115 @@
-"""Run a job from its checked request to its files."""
+"""`msr-batch run`, from its checked request to its files."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from msr_batch.engine.cluster import connect
-from msr_batch.engine.runner import Runner, running
+from msr_batch.engine.runner import Runner
 from msr_batch.engine.status import Lease
 from msr_batch.errors import Outdated, SourceError
 from msr_batch.outputs.pictures import take_pictures
 from msr_batch.outputs.publish import publish
 from msr_batch.report.result import Result
 from msr_batch.request import Request
-from msr_batch.search.crop_log import Search
-from msr_batch.search.steps import search_job
+from msr_batch.search import policy
+from msr_batch.search.audit import TOO_SMALL, GiveUp, Goal
+from msr_batch.search.control import audit_share, reach_recall
+from msr_batch.search.crop_log import forget_answers
+from msr_batch.search.earlier_goals import GoalHistory
+from msr_batch.search.outcome import Outcome, of_every_slice, of_selection
+from msr_batch.search.pilot import run_pilot
+from msr_batch.search.state import Search
+from msr_batch.search.tuning import still_fits, tune
 
 if TYPE_CHECKING:
     from msr_batch.engine.cluster import Client
-
-_SLICES_PER_WORKER = 8  # fewer would not repay the start of another process
-_IN_THREADS = 100  # slices; so small a job would not repay the start of any
-_GPU_WORKERS = 4  # enough to read while one runs the model; each holds its own copy on the GPU
+    from msr_batch.report.atlas import Pictures
+from msr_batch.commands.starting import started
 
 
 def run_job(request: Request, client: "Client | None", submission: str | None = None) -> Result:
     with Lease(request.job.out, submission) as lease:
         with started(request, client, lease) as runner:
-            skipped, notes = dict[int, str](), list[str]()
-            while True:
-                try:
-                    search = Search(request, runner, skipped)
-                    outcome = search_job(search)
-                    if request.settings.merge_scenes:
-                        from msr_batch.detections.across_scenes import without_repeats
-
-                        outcome.detections = without_repeats(
-                            outcome.detections, request.job.scenes, request.rules.merging
-                        )
-                    pictures = take_pictures(search, outcome)
-                    outcome.notes += notes
-                    break
-                except Outdated as change:
-                    search.forget_answers()
-                    notes = [f"{change} in this folder, so none of them was reused"]
-                except SourceError as error:
-                    skipped = _with_unreadable(request, runner, skipped, error)
+            search, outcome, pictures = _until_it_holds(request, runner)
         lease.confirm()
         result = publish(search, outcome, pictures)
         lease.status.message = str(result)
     return result
 
 
-@contextmanager
-def started(request: Request, client: "Client | None", lease: Lease) -> Iterator[Runner]:
-    settings, octaves = request.settings, request.job.octaves
-    most = -(
-        -request.slices
-        * (len(octaves) // len(request.job.scenes) if request.rules.sliding else 1)
-        // _SLICES_PER_WORKER
-    )
-    most = min(most, _GPU_WORKERS) if settings.device == "cuda" else most
-    with (
-        connect(settings, client, most, request.suits_threads and request.slices <= _IN_THREADS) as connected,
-        running(request.job, connected, settings.quiet, lease.watch) as runner,
-    ):
-        yield runner
+def _find_objects(search: Search) -> Outcome:
+    goals, settings = GoalHistory(search.request), search.settings
+    if len(goals.chain) > 1:
+        search.note(f"went on from the run for a recall of {goals.chain[-2].recall:g}, whose work is counted")
+    outcome = _select(search, goals.chain) if len(search.slices) and settings.budget != 1 else None
+    if isinstance(outcome, GiveUp):
+        search.note(f"scanned everything, because {outcome.reason}")
+    outcome = outcome if isinstance(outcome, Outcome) else of_every_slice(search)
+    goals.finish()
+    if settings.merge_scenes:
+        from msr_batch.detections.across_scenes import without_repeats
+
+        outcome.detections = without_repeats(
+            outcome.detections, search.request.job.scenes, search.request.rules.merging
+        )
+    return outcome
+
+
+def _select(search: Search, goals: list[Goal]) -> Outcome | GiveUp | None:
+    """None if the user asked for every slice."""
+    settings, verdict = search.settings, None
+    for number, goal in enumerate(goals):
+        if goal.recall == 1:
+            return None
+        if number == 0 and (refusal := _choose_scorer(search, goal)):
+            return refusal
+        if isinstance(reached := reach_recall(search, goal, verdict), GiveUp):
+            return reached
+        verdict = reached
+    if verdict:
+        search.note(*(f"widened the search, because {note}" for note in verdict.notes))
+        return of_selection(search, verdict.share, verdict)
+
+    _choose_scorer(search, None)
+    share = settings.budget or float(search.scored.ranking.share(settings.threshold or 0))
+    if settings.no_audit:
+        search.widen(share)
+    return of_selection(search, share, None if settings.no_audit else audit_share(search, share))
+
+
+def _choose_scorer(search: Search, goal: Goal | None) -> GiveUp | None:
+    """The survey's, a profile's, or one that is fitted to a pilot."""
+    if goal and len(search.slices) < policy.SMALL_TO_SELECT:
+        return GiveUp(TOO_SMALL)
+    if not search.settings.fits_scorer:
+        return None
+    if search.fitted:
+        search.use_fit(search.fitted)
+        if holds := not goal or still_fits(search, goal):
+            return holds if isinstance(holds, GiveUp) else None
+    if goal and len(search.slices) < policy.SMALL_TO_FIT:
+        return GiveUp(TOO_SMALL)
+    if refusal := run_pilot(search, goal):
+        return refusal
+    if len(search.findings.detections):
+        search.use_fit(tune(search, goal))
+    else:
+        search.note("the pilot found nothing to fit a scorer to, so MSR chose the windows")
+    return None
+
+
+def _until_it_holds(request: Request, runner: Runner) -> tuple[Search, Outcome, "Pictures"]:
+    """A search starts again, from its records, without what has proved unreadable or out of date."""
+    skipped, notes = dict[int, str](), list[str]()
+    while True:
+        try:
+            search = Search(request, runner, skipped)
+            search.note(*notes)
+            outcome = _find_objects(search)
+            return search, outcome, take_pictures(search, outcome)
+        except Outdated as change:
+            forget_answers(request)
+            notes = [f"{change} in this folder, so none of them was reused"]
+        except SourceError as error:
+            skipped = _with_unreadable(request, runner, skipped, error)
 
 
 def _with_unreadable(

@@ -38,9 +38,7 @@ class Findings:
 
     @property
     def candidates(self) -> np.ndarray:
-        """The detections and the boxes that fell short of `min_score`, or every window that passed."""
-        if self.rules.sliding:
-            return self.sightings
+        """The detections and the boxes that fell short of `min_score`."""
         return self._merged(self.standing)
 
     def _merged(self, sightings: np.ndarray) -> np.ndarray:
@@ -57,8 +55,6 @@ class Findings:
     @cached_property
     def standing(self) -> np.ndarray:
         """The sightings that no crop with more context has overruled."""
-        if self.rules.sliding:
-            return self.sightings  # a window is judged alike in any crop
         found, looks = self.sightings, self.looks(self.sightings)
         cut = is_cut(found)
         weak = np.flatnonzero((looks < self.crops["look"].max(initial=0)) | (cut & (looks < Look.SLICE)))

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from msr_batch.crops.cutting import HALF_PHASE, Cropping
 from msr_batch.detections.merge import Merging
-from msr_batch.grid import PHASE, Lattice, SliceGrid
+from msr_batch.grid import PHASE, SliceGrid
 
 # A crop's edge that touches an object can lower, or raise, its score's odds by these factors.
 HIDING, INVENTING = 4.7, 27.0
@@ -16,7 +17,6 @@ class Rules:
     grid: SliceGrid
     min_score: float
     merging: Merging
-    sliding: Lattice | None = None  # the windows of a per-window detector
 
     @property
     def context(self) -> int:
@@ -28,10 +28,15 @@ class Rules:
         """With this much around its centre, an object scores about as it does in a slice."""
         return 7 * self.context // 8
 
+    def usual_cropping(self, margin: int | None = None) -> Cropping:
+        """Where no pilot has chosen one."""
+        margin = self.context if margin is None else margin
+        return Cropping(margin, HALF_PHASE if margin % PHASE else PHASE)
+
     def score_at(self, odds: Any) -> Any:
         """The score whose odds are these times those of `min_score`."""
         score = self.min_score
-        return score / (score + (1 - score) / odds) if 0 < score < 1 and not self.sliding else score
+        return score / (score + (1 - score) / odds) if 0 < score < 1 else score
 
     @property
     def lowest_score(self) -> float:

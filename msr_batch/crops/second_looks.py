@@ -13,8 +13,6 @@ _CLEARANCE = 9  # more than any box needs, to count as whole
 
 def second_looks(findings: Findings, phase: int, follow_hints: bool) -> np.ndarray:
     """Those that are due. A hint is a box in a crop's margin, where no crop has searched."""
-    if findings.rules.sliding:
-        return findings.crops[:0]
     rules, detections, crops = findings.rules, findings.detections, findings.crops
     found = np.concatenate([_in_doubt(findings, follow_hints), detections[is_cut(detections)]])
     octave, box = findings.in_octave(found)

@@ -9,27 +9,27 @@ _LEAST_FILL = 0.7  # of a window's width or height, whichever the object fills m
 
 
 def flawless_windows(
-    labels: np.ndarray, octaves: Octaves, sliding: Lattice | None
+    labels: np.ndarray, octaves: Octaves, lattice: Lattice
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The octave, a box that is centred on the window, and the label, of each window that finds one.
 
-    That is the window at the label's centre: in every octave or, with sliding windows, in each where the
+    That is the window at the label's centre: in every octave or, for a per-window detector, in each where the
     label fills one, or else comes nearest to that.
     """
     label, depth = boxes.runs(np.bincount(octaves.scenes)[labels["scene"]])
     octave = octaves.first_of(labels["scene"])[label] + depth
     box = labels["box"][label] * octaves.scales[octave, None]
-    if not sliding:
+    if not lattice.window_xy:
         return octave, box, label
-    sizes, fitting = box[:, 2:] - box[:, :2], sliding.fitting(octaves.extents[octave])
-    fill = np.log((sizes / sliding.window_xy).max(axis=1))
+    sizes, fitting = box[:, 2:] - box[:, :2], lattice.fitting(octaves.extents[octave])
+    fill = np.log((sizes / lattice.window_xy).max(axis=1))
     misfit = np.where(boxes.area(fitting) > 0, np.maximum(fill, np.log(_LEAST_FILL) - fill), np.inf)
     kept = (misfit <= 0) | (boxes.best_per_key(label, -misfit) & np.isfinite(misfit))
-    cells = np.rint((boxes.centres(box) - sliding.middle_xy) / sliding.stride_xy).clip(
+    cells = np.rint((boxes.centres(box) - lattice.middle_xy) / lattice.stride_xy).clip(
         fitting[:, :2], fitting[:, 2:] - 1
     )
     return (
         octave[kept],
-        boxes.from_centres(np.hstack([cells * sliding.stride_xy + sliding.middle_xy, sizes]))[kept],
+        boxes.from_centres(np.hstack([cells * lattice.stride_xy + lattice.middle_xy, sizes]))[kept],
         label[kept],
     )

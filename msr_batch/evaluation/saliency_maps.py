@@ -17,16 +17,16 @@ from msr_batch.grid import Rect
 from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import Scene
 from msr_batch.scorers.saliency_method import SaliencyMethod
-from msr_batch.search.crop_log import Search
+from msr_batch.search.window_scores import WindowScores
 from msr_batch.stages.workspace import Workspace
 
 _DROPPED_BITS = 13  # of a float32, which leaves its range and ten bits of precision
 
 
 def compare_maps(
-    search: Search, masks: dict[int, str], variants: list[Settings], evaluation: Evaluation
+    scores: WindowScores, masks: dict[int, str], variants: list[Settings], evaluation: Evaluation
 ) -> None:
-    job, variants = search.job, [each for each in variants if each.scorer not in WITHOUT_MAP]
+    job, variants = scores.job, [each for each in variants if each.scorer not in WITHOUT_MAP]
     methods, tasks, scenes = [SaliencyMethod.of(each.scorer, each) for each in variants], [], []
     for scene, location in masks.items():
         with explained(SourceError, f"cannot use the mask {location}"):
@@ -42,7 +42,7 @@ def compare_maps(
             )
             scenes.append(scene)
     by_scene = defaultdict(list)
-    for scene, record in zip(scenes, search.runner.run("saliency", tasks), strict=True):
+    for scene, record in zip(scenes, scores.runner.run("saliency", tasks), strict=True):
         by_scene[scene].append(record)
     for index, settings in enumerate(variants):
         counts = (np.hstack([record[str(index)] for record in records]) for records in by_scene.values())

@@ -15,10 +15,10 @@ from msr_batch.evaluation.tables import Tables, Variant, variant_of
 from msr_batch.scorers.saliency import surveyor
 from msr_batch.scorers.tuned.examples import Examples
 from msr_batch.scorers.tuned.scorer import Inputs, beta_for
-from msr_batch.search.crop_log import Search
+from msr_batch.search.crop_log import CropLog
 from msr_batch.search.slices import Slices
-from msr_batch.search.steps import usual_cropping
 from msr_batch.search.tuning import start_fit, steps_for
+from msr_batch.search.window_scores import WindowScores
 from msr_batch.stages.cropping import Wanted, count_windows
 from msr_batch.stages.scoring import Batch, Scored, Tile, batches
 
@@ -26,17 +26,17 @@ _FOLDS = 3
 
 
 class ScorerComparison:
-    def __init__(self, search: Search, tables: Tables, flawless: bool, budgets: Sequence[float]) -> None:
-        self.search, self.tables, self.flawless, self.budgets = search, tables, flawless, budgets
-        self.octaves = search.job.octaves
+    def __init__(
+        self, scores: WindowScores, tables: Tables, flawless: bool, budgets: Sequence[float]
+    ) -> None:
+        self.scores, self.tables, self.flawless, self.budgets = scores, tables, flawless, budgets
+        self.octaves, self.slicing = scores.job.octaves, scores.request.slicing
 
     def run(self, variants: list[Settings], resolutions: Sequence[float]) -> None:
-        search, sliding = self.search, self.search.rules.sliding
-        self.slices = Slices(
-            search.score(surveyor(variants[0], sliding), search.batches), search.rules, self.octaves
-        )
+        scores, lattice = self.scores, self.slicing.lattice
+        self.slices = Slices(scores.score(surveyor(variants[0], lattice), scores.batches), self.slicing)
         if self.flawless:
-            self.octave, self.box, self.matched = flawless_windows(self.tables.labels, self.octaves, sliding)
+            self.octave, self.box, self.matched = flawless_windows(self.tables.labels, self.octaves, lattice)
             self.matching = np.arange(len(self.matched))
         else:
             self._detect()
@@ -44,16 +44,16 @@ class ScorerComparison:
             for resolution in resolutions:
                 tiles = [
                     tile
-                    for batch in search.batches
+                    for batch in scores.batches
                     for tile in batch
                     if self.octaves[tile.octave].scale <= resolution + 1e-9
                 ]
                 before = self._scoring_work()
-                if settings.scorer == "tuned":
+                if settings.fits_scorer:
                     scored = self._cross_validated(settings, tiles)
                 else:
-                    scored = search.score(
-                        surveyor(settings, sliding), list(batches(tiles, search.job.tile_size))
+                    scored = scores.score(
+                        surveyor(settings, lattice), list(batches(tiles, scores.job.tile_size))
                     )
                 self._measure(
                     variant_of(settings) | {"resolution": resolution}, scored, self._scoring_work() - before
@@ -61,16 +61,16 @@ class ScorerComparison:
 
     def _detect(self) -> None:
         """Before merging, a per-window detector's answers do not depend on which other windows were run."""
-        search = self.search
-        findings = search.findings(search.run("detecting", self.slices.everything))
-        self.found = findings.sightings if search.rules.sliding else findings.detections
+        log = CropLog(self.scores.request, self.scores.runner)
+        findings = log.findings(log.run("detecting", self.slices.everything))
+        self.found = findings.detections if self.slicing.packs else findings.sightings
         self.octave, self.box = findings.in_octave(self.found)
         self.matching, self.matched = matching(*self._objects(self.found))
         blank = dict.fromkeys(("scorer", "beta", "contrast", "resolution"))
         self._add_detection(blank, 1.0, findings.detections)
 
     def _objects(self, found: np.ndarray) -> tuple:
-        names = [self.search.request.labels.get(label, str(label)) for label in found["label"].tolist()]
+        names = [self.scores.request.labels.get(label, str(label)) for label in found["label"].tolist()]
         return self.tables.objects(found["scene"], found["box"], names)
 
     def _add_detection(self, variant: Variant, wsr: float, found: np.ndarray) -> None:
@@ -78,19 +78,19 @@ class ScorerComparison:
         self.tables.detection(variant, wsr, detections, found["score"], labels)
 
     def _scoring_work(self) -> float:
-        return self.search.runner.work["saliency"] + self.search.runner.work["scoring"]
+        return self.scores.runner.work["saliency"] + self.scores.runner.work["scoring"]
 
     def _measure(self, variant: Variant, scored: Scored, scoring: float) -> None:
-        search, rules = self.search, self.search.rules
-        shares = search.ranks(scored, self.octave, self.box)
+        scores, rules = self.scores, self.scores.rules
+        shares = scores.ranks(scored, self.octave, self.box)
         shares[self.octaves.scales[self.octave] > variant["resolution"] + 1e-9] = np.nan
         self.tables.tradeoff(
             variant, needed_shares(shares[self.matching], self.matched, len(self.tables.labels)), self.budgets
         )
 
         thresholds = np.array([-np.inf, *map(scored.ranking.threshold, self.budgets)])
-        records = search.runner.run(
-            "planning", [Task(count_windows, (each, thresholds), None) for each in search.stored(scored)]
+        records = scores.runner.run(
+            "planning", [Task(count_windows, (each, thresholds), None) for each in scores.stored(scored)]
         )
         rows = np.concatenate([record["counts"] for record in records])
         scales, which = np.unique(self.octaves.scales[rows[:, 0]], return_inverse=True)
@@ -100,21 +100,27 @@ class ScorerComparison:
         if self.flawless:
             return
 
-        detecting, everything = search.runner.work["detecting"], search.cost(self.slices.everything) or 1
+        detecting, everything = (
+            scores.runner.work["detecting"],
+            self.slicing.cost(self.slices.everything) or 1,
+        )
         for wsr, threshold, selected in zip(
             self.budgets, thresholds[1:], counts[:, 1:].sum(axis=0).tolist(), strict=True
         ):
             kept = self.found[shares <= wsr + 1e-12]
-            self._add_detection(variant, wsr, merge(kept, rules.merging) if rules.sliding else kept)
-            if rules.sliding:
+            self._add_detection(variant, wsr, kept if self.slicing.packs else merge(kept, rules.merging))
+            if not self.slicing.packs:
                 work = (
                     selected
-                    * float(np.prod(rules.sliding.stride_xy))
+                    * float(np.prod(self.slicing.lattice.stride_xy))
                     / boxes.area(self.slices.everything["core"].astype(float)).sum()
                 )
             else:
-                wanted = Wanted(threshold, threshold, usual_cropping(search, None))
-                work = search.cost(search.plan(scored, wanted, search.crops[:0])) / everything
+                wanted = Wanted(threshold, threshold, rules.usual_cropping())
+                work = (
+                    self.slicing.cost(scores.crops_for(scored, wanted, self.slices.everything[:0]))
+                    / everything
+                )
             times = {
                 "seconds_without": detecting,
                 "seconds_scoring": scoring,
@@ -126,8 +132,8 @@ class ScorerComparison:
 
     def _cross_validated(self, settings: Settings, tiles: list[Tile]) -> Scored:
         """Each third of the scenes, or of the tiles of few scenes, is scored by a fit to the others."""
-        search, side = self.search, self.search.job.tile_size
-        by_scene = len(search.job.scenes) >= _FOLDS
+        scores, side = self.scores, self.scores.job.tile_size
+        by_scene = len(scores.job.scenes) >= _FOLDS
 
         def fold(octave: np.ndarray, rects: np.ndarray) -> np.ndarray:
             return (
@@ -160,11 +166,18 @@ class ScorerComparison:
             )
             scorers.append(
                 (
-                    start_fit(search, examples, inputs, None, steps_for(int(taught.sum()), len(self.slices))),
+                    start_fit(
+                        scores.request,
+                        scores.runner,
+                        examples,
+                        inputs,
+                        None,
+                        steps_for(int(taught.sum()), len(self.slices)),
+                    ),
                     len(own),
                 )
             )
             among += own
-        return search.score_each(
+        return scores.score_each(
             [scorer for fitting, count in scorers for scorer in [fitting()] * count], among, {}
         )

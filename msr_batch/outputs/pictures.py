@@ -7,22 +7,22 @@ import numpy as np
 from msr_batch.engine.task import Task
 from msr_batch.grid import Rect
 from msr_batch.report.atlas import Atlas, Chip, Pictures
-from msr_batch.search.crop_log import Search
-from msr_batch.search.steps import Outcome
+from msr_batch.search.outcome import Outcome
+from msr_batch.search.state import Search
 from msr_batch.stages.pictures import cut_chips, sketch
 
 _GALLERY = 16
 
 
 def take_pictures(search: Search, outcome: Outcome) -> Pictures:
-    job, found = search.job, outcome.detections
+    job, found = search.request.job, outcome.detections
     counts = np.bincount(found["scene"], minlength=len(job.scenes))
-    shown = {number: scene for number, scene in enumerate(job.scenes) if number not in search.skipped}
+    shown = {number: scene for number, scene in enumerate(job.scenes) if number not in search.scores.skipped}
     atlas = Atlas(
         {number: part for number, scene in shown.items() if (part := scene.wanted(scene.bounds)).area}, counts
     )
     tasks = []
-    for stored in search.stored(outcome.scored):
+    for stored in search.scores.stored(outcome.scored):
         tiles = (job.octaves[tile.octave] for tile in stored[1])
         if places := {
             each.scene: atlas.places[each.scene]

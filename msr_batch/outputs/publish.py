@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 from msr_batch import storage
 from msr_batch.commands.export import write_formats
 from msr_batch.errors import OutputError, explained
-from msr_batch.job.replacing import replacing
+from msr_batch.outputs.replacing import replacing
 from msr_batch.own_files import Manifest
 from msr_batch.report.names import EXPORTS, RUN
 from msr_batch.report.result import Result
 
 if TYPE_CHECKING:
     from msr_batch.report.atlas import Pictures
-    from msr_batch.search.crop_log import Search
-    from msr_batch.search.steps import Outcome
+    from msr_batch.search.outcome import Outcome
+    from msr_batch.search.state import Search
 
 _SCENE_COLUMNS = ("source", "status", "detections", "share_searched", "audit_missed", "flagged", "error")
 
@@ -24,7 +24,7 @@ def publish(search: "Search", outcome: "Outcome", pictures: "Pictures") -> Resul
     from msr_batch.outputs.summary import profile_of, summarise
     from msr_batch.report.page import to_html
 
-    request, out, scenes = search.request, search.job.out, search.job.scenes
+    request, out, scenes = search.request, search.request.job.out, search.request.job.scenes
     with explained(OutputError, f"cannot write to {out}"):
         # Also those of an earlier run or export, which would otherwise be stale.
         earlier = set(Manifest.read(out).outputs) & set(storage.list_folder(out))
@@ -34,7 +34,7 @@ def publish(search: "Search", outcome: "Outcome", pictures: "Pictures") -> Resul
         with replacing(out, [*RUN, *formats.values()]) as new:
             write_detections(f"{new.folder}/detections.parquet", outcome.detections, scenes, request.labels)
             write_searched(f"{new.folder}/searched.parquet", outcome.searched, scenes)
-            (new.folder / "profile").write_bytes(profile_of(request, outcome).to_bytes())
+            (new.folder / "profile").write_bytes(profile_of(search).to_bytes())
             report = summarise(search, outcome)
             draft = Result(request.settings.out, report, str(new.folder))
             write_table(

@@ -14,9 +14,9 @@ from msr_batch.options import flag
 from msr_batch.report.result import FORMAT_VERSION
 from msr_batch.request import Request
 from msr_batch.scorers.profile import Profile
-from msr_batch.search.crop_log import Search
+from msr_batch.search.outcome import Outcome, Selection
 from msr_batch.search.recall import EXACT, LOWER_TAIL, stands_out
-from msr_batch.search.steps import Outcome, Selection
+from msr_batch.search.state import Search
 
 _UNKNOWN = dict.fromkeys(("estimate", "lower", "upper"))
 _SOURCES_NAMED = 200  # in the command
@@ -25,7 +25,7 @@ _SOURCES_NAMED = 200  # in the command
 def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
     request, found, selection = search.request, outcome.detections, outcome.selection
     labels, counts = np.unique(found["label"], return_counts=True)
-    everything = search.cost(outcome.slices.everything) or 1
+    everything = search.log.cost(search.slices.everything) or 1
     recall = _recall(outcome, len(found), None)
     total = len(found) / recall["estimate"] if recall["estimate"] and len(found) else None
     scenes = _scenes(search, outcome)
@@ -34,10 +34,10 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "msr_batch": msr_batch.__version__,
         "detections": len(found),
         "seconds": time.time() - request.started,
-        "detector_share": round(search.work / everything, 9),
+        "detector_share": round(search.log.work / everything, 9),
         "recall": recall | {"target": request.settings.target_recall},
         "exhaustive": not selection,
-        "notes": outcome.notes
+        "notes": search.notes
         + _reused(search)
         + _cheap_detector(search, outcome, everything)
         + _scene_notes(scenes),
@@ -50,16 +50,16 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
             for label, count in zip(labels.tolist(), counts.tolist(), strict=True)
         ],
         "labels": {str(number): name for number, name in request.labels.items()},
-        "audit": selection and _audit(selection),
-        "curve": [[work / everything, min(count / total, 1)] for work, count in selection.trace]
+        "audit": selection and _audit(search, selection),
+        "curve": [[work / everything, min(count / total, 1)] for work, count in search.trace]
         if selection and total
         else [],
         "scorer": selection and outcome.scored.scorer.name,
-        "cropping": selection.cropping._asdict() if selection and not search.rules.sliding else None,
+        "cropping": search.cropping._asdict() if selection and request.slicing.packs else None,
         "window_share": selection.window_share if selection else 1,
-        "slices": len(outcome.slices),
-        "canvases": {stage: round(count) for stage, count in search.canvases.items()},
-        "canvas_fill": search.fill,
+        "slices": len(search.slices),
+        "canvases": {stage: round(count) for stage, count in search.log.canvases.items()},
+        "canvas_fill": search.log.fill,
         "stage_seconds": dict(search.runner.seconds),
         "command": _command(request),
         "settings": _plain(request, request.settings.model_dump(exclude={"sources", "out", "scheduler"}))
@@ -71,13 +71,14 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def profile_of(request: Request, outcome: Outcome) -> Profile:
+def profile_of(search: Search) -> Profile:
+    request = search.request
     settings = request.chosen.reusable()
     if settings.get("stretch") == "shared":  # so that later scenes get the very same
         settings["stretch"] = next(
             filter(None, (scene.view.stretch for scene in request.job.scenes)), "shared"
         )
-    return Profile(settings=settings, fitted=outcome.fitted)
+    return Profile(settings=settings, fitted=search.fitted)
 
 
 def _plain(request: Request, values: dict[str, Any]) -> dict[str, Any]:
@@ -106,10 +107,10 @@ def _command(request: Request) -> str:
 
 
 def _scenes(search: Search, outcome: Outcome) -> list[dict[str, Any]]:
-    job, selection, count = search.job, outcome.selection, len(search.job.scenes)
+    job, selection, count = search.request.job, outcome.selection, len(search.request.job.scenes)
     detections = np.bincount(outcome.detections["scene"], minlength=count).tolist()
     searched = np.bincount(outcome.searched["scene"], boxes.area(outcome.searched["box"]), count).tolist()
-    has_slices = np.bincount(outcome.slices.scenes, minlength=count) > 0
+    has_slices = np.bincount(search.slices.scenes, minlength=count) > 0
     missed, flagged = np.zeros(count, int), np.zeros(count, bool)
     if selection and selection.verdict:
         misses = selection.verdict.sample.misses
@@ -123,8 +124,8 @@ def _scenes(search: Search, outcome: Outcome) -> list[dict[str, Any]]:
         entries.append(
             {
                 "source": scene.name,
-                "status": "unreadable" if number in search.skipped else status,
-                "error": search.skipped.get(number),
+                "status": "unreadable" if number in search.scores.skipped else status,
+                "error": search.scores.skipped.get(number),
                 "detections": detections[number],
                 "share_searched": round(searched[number] / scene.bounds.area, 6),
                 "audit_missed": int(missed[number]),
@@ -174,7 +175,7 @@ def _recall(outcome: Outcome, found: int, label: int | None) -> dict[str, Any]:
     )
 
 
-def _audit(selection: Selection) -> dict[str, Any] | None:
+def _audit(search: Search, selection: Selection) -> dict[str, Any] | None:
     if not (verdict := selection.verdict):
         return None
     sample = verdict.sample
@@ -185,21 +186,23 @@ def _audit(selection: Selection) -> dict[str, Any] | None:
         "missed": int(sample.misses.sum()),
         "most_still_missing": round(sample.most_missing(LOWER_TAIL)),
         "would_notice_places": sample.places_caught(),
-        "packing": selection.packing,
+        "packing": search.packing,
     }
 
 
 def _reused(search: Search) -> list[str]:
-    share = search.reused and min(search.reused / search.cost(search.crops), 1)
+    share = search.log.reused and min(search.log.reused / search.log.cost(search.log.crops), 1)
     return [f"{share:.0%} of the detector's work was reused from an earlier run in this folder"] * bool(share)
 
 
 def _cheap_detector(search: Search, outcome: Outcome, everything: float) -> list[str]:
     """Clocks serve this remark only, and decide nothing."""
-    if not outcome.selection or not search.work:
+    if not outcome.selection or not search.log.work:
         return []
     work = search.runner.work
-    saved = sum(work[stage] for stage in search.canvases) / search.work * (everything - search.work)
+    saved = (
+        sum(work[stage] for stage in search.log.canvases) / search.log.work * (everything - search.log.work)
+    )
     spent = work["fitting"] + work["scoring"] + work["planning"]
     if spent <= saved:
         return []

@@ -11,10 +11,10 @@ from msr_batch import storage
 from msr_batch.config import Contrast
 from msr_batch.crops.cutting import HALF_PHASE, Cropping
 from msr_batch.errors import SettingsError
-from msr_batch.grid import PHASE, Lattice
+from msr_batch.grid import PHASE
 from msr_batch.locations import shown
 from msr_batch.scorers.tuned import network
-from msr_batch.scorers.tuned.scorer import BETAS, Inputs, TunedScorer
+from msr_batch.scorers.tuned.scorer import BETAS
 
 FORMAT_VERSION = 1
 _LARGEST = 2**22
@@ -52,9 +52,6 @@ class Fitted(BaseModel):
         if len(weights) != 4 * network.PARAMETERS or not np.isfinite(np.frombuffer(weights, "<f4")).all():
             raise ValueError(f"must be {network.PARAMETERS} finite numbers")
         return weights
-
-    def scorer(self, sliding: Lattice | None) -> TunedScorer:
-        return TunedScorer(Inputs(self.beta, self.contrast), self.weights, sliding)
 
 
 class Profile(BaseModel):

@@ -1,7 +1,7 @@
 """What a scorer provides, and the means of a map over windows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -18,6 +18,8 @@ class Scores(NamedTuple):
 
 class Scorer(Protocol):
     """A frozen dataclass, so that its fields name the records that depend on it."""
+
+    is_fitted: ClassVar[bool]  # to the detector, which also tells it the sizes of objects
 
     @property
     def name(self) -> str: ...

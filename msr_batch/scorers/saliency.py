@@ -19,6 +19,7 @@ _WINDOW = 64
 class SaliencyScorer:
     """A score is the root of the window's mean saliency or, for `sr`, that mean over the map's."""
 
+    is_fitted: ClassVar[bool] = False
     method: SaliencyMethod
     window_xy: tuple[int, int] = (_WINDOW, _WINDOW)
     lattice: Lattice = Lattice()  # noqa: RUF009
@@ -58,6 +59,7 @@ class RandomScorer:
 
     name: ClassVar[str] = "random"
     map_scale: ClassVar[None] = None
+    is_fitted: ClassVar[bool] = False
     seed: int
     beta: float
     lattice: Lattice = Lattice()  # noqa: RUF009
@@ -77,10 +79,11 @@ def _without_nodata(
     return blank_nodata(scores, image.read(beta, held).cover, held, lattice, cells, beta)
 
 
-def surveyor(settings: Settings, sliding: Lattice | None) -> Scorer:
+def surveyor(settings: Settings, lattice: Lattice) -> Scorer:
     """The scorer that the settings name. For `tuned`, which must first be fitted, it is MSR."""
-    lattice = sliding or Lattice()
     if settings.scorer == "random":
         return RandomScorer(settings.seed, settings.beta or USUAL_BETA, lattice)
-    method = SaliencyMethod.of(settings.scorer.replace("tuned", "msr"), settings, settings.single_scale)
+    method = SaliencyMethod.of(
+        "msr" if settings.fits_scorer else settings.scorer, settings, settings.single_scale
+    )
     return SaliencyScorer(method, pair(settings.window or lattice.window_xy or _WINDOW), lattice)

@@ -4,18 +4,21 @@ from typing import Any
 
 from msr_batch.config import OF_ONE_RUN
 from msr_batch.digest import digest
-from msr_batch.search.control import Goal
-from msr_batch.search.crop_log import Search
+from msr_batch.engine.records import Records
+from msr_batch.request import Request
+from msr_batch.search.audit import Goal
 
 
-class Goals:
+class GoalHistory:
     """`chain` holds the goals of the earlier runs that this one builds on, and then its own."""
 
-    def __init__(self, search: Search) -> None:
-        request, self._records = search.request, search.records
+    def __init__(self, request: Request) -> None:
+        self._records = Records(request.job.out)
         settings, fitted = request.settings, request.profile and request.profile.fitted
         shaping = settings.model_dump(exclude={*OF_ONE_RUN, "recall", "confidence"} - {"seed"})
-        self._key = "goals-" + digest(search.imagery, search.detector, shaping, fitted and fitted.weights)
+        self._key = "goals-" + digest(
+            request.job.pixels_digest(), request.detector, shaping, fitted and fitted.weights
+        )
         self._chain: list[Any] = []
         if settings.target_recall is not None:
             own: list[Any] = [settings.target_recall, settings.confidence]

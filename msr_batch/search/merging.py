@@ -7,16 +7,16 @@ from msr_batch.detections.merge import in_reading_order, merge_rest
 from msr_batch.detections.sightings import DETECTION, SIGHTING, as_detections
 from msr_batch.digest import digest
 from msr_batch.engine.task import Task
-from msr_batch.search.crop_log import Search
+from msr_batch.search.state import Search
 from msr_batch.stages.merging import AROUND, merge_tiles
 from msr_batch.stages.scoring import Tile, batches
 
 _SIDE = 4096  # whatever the tile size, so that the result does not depend on that
 
 
-def gather(search: Search, numbers: np.ndarray) -> np.ndarray:
+def merge_on_workers(search: Search, numbers: np.ndarray) -> np.ndarray:
     """The detections of these crops, sorted by scene."""
-    octaves, crops, rules = search.job.octaves, search.crops, search.rules
+    octaves, crops, rules = search.request.job.octaves, search.log.crops, search.request.rules
     tiles = [
         Tile(number, rect)
         for number, octave in enumerate(octaves)
@@ -24,16 +24,16 @@ def gather(search: Search, numbers: np.ndarray) -> np.ndarray:
         for rect in octave.bounds().split(_SIDE, _SIDE)
     ]
     counted, task_of = np.isin(np.arange(len(crops)), numbers), np.full(len(crops), -1)
-    for index, seen in enumerate(search.seen):
+    for index, seen in enumerate(search.log.seen):
         task_of[seen.first : seen.stop] = index
     useful = np.flatnonzero(counted & (task_of >= 0))
     rects = crops["rect"][useful] / octaves.scales[crops["octave"][useful], None] + AROUND * boxes.OUTWARD
     groups = list(batches(tiles, _SIDE))
-    near = search.by_batch(groups, octaves.first_of(octaves.scenes[crops["octave"][useful]]), rects)
+    near = search.scores.by_batch(groups, octaves.first_of(octaves.scenes[crops["octave"][useful]]), rects)
 
     tasks = []
     for group, members in zip(groups, near, strict=True):
-        if seen_here := [search.seen[index] for index in np.unique(task_of[useful[members]])]:
+        if seen_here := [search.log.seen[index] for index in np.unique(task_of[useful[members]])]:
             places = np.array([(octaves[tile.octave].scene, *tile.rect) for tile in group])
             wanted = np.concatenate([counted[seen.first : seen.stop] for seen in seen_here])
             tasks.append(
@@ -48,7 +48,9 @@ def gather(search: Search, numbers: np.ndarray) -> np.ndarray:
     )
     found, filled, placed = np.empty(len(rest) + sum(int(each["count"]) for each in records), DETECTION), 0, 0
     for task, record in zip(tasks, records, strict=True):
-        settled = record.pop("settled") if "settled" in record else search.records.load(task.key)["_settled"]
+        settled = (
+            record.pop("settled") if "settled" in record else search.log.records.load(task.key)["_settled"]
+        )
         due = np.searchsorted(rest["scene"], task.arguments[0][-1, 0], side="right")
         part = np.concatenate([settled, as_detections(rest[placed:due])])
         found[filled : filled + len(part)] = part[np.argsort(part["scene"], kind="stable")]

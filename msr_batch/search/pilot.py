@@ -9,58 +9,54 @@ from msr_batch.crops.findings import Findings, compare
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import is_cut
 from msr_batch.scorers.tuned.scorer import beta_for, for_small_objects
-from msr_batch.search.control import TOO_FEW, TOO_SMALL, Goal, ScanEverything
-from msr_batch.search.state import JobGround
-
-_FIRST_WAVE = 64
-_ENOUGH_OBJECTS, _ENOUGH_PLACES = 40, 12
-_FEWEST_OBJECTS = 30
-_LARGEST = 0.2  # of the slices
-# What selection costs, in slices of a usual detector.
-_COARSE_FIT, _FINE_FIT = 90, 150
-_CLUTTER = 0.1  # for each slice: scoring it, and crops that hold nothing
-_SEARCH_FACTOR = 4  # over that of tight crops of the objects alone, until crops start to overlap
-_LEAST_GAIN = 0.25
-_TRIAL_OBJECTS, _TRIAL_CANVASES = 200, 1
-_TRIAL_CHANGES = 0.04
+from msr_batch.search import policy
+from msr_batch.search.audit import TOO_FEW, TOO_SMALL, GiveUp, Goal, is_too_large
+from msr_batch.search.state import Search
 
 
-def run_pilot(ground: JobGround, goal: Goal | None, rng: np.random.Generator) -> None:
+def run_pilot(search: Search, goal: Goal | None) -> GiveUp | None:
     """Waves of slices, half uniform and half likelier the higher their MSR, until there is enough to fit."""
-    slices = ground.slices
-    largest = ceil(_LARGEST * len(slices))
+    slices = search.slices
+    largest = ceil(policy.LARGEST_PILOT * len(slices))
     ranks = np.argsort(np.argsort(-slices.peaks, kind="stable"))
     sample = list[int]()
     while True:
-        counts, size = ground.counts(), len(slices) - ground.population
-        if counts.sum() >= _ENOUGH_OBJECTS and np.count_nonzero(counts) >= _ENOUGH_PLACES:
+        counts, size = search.counts(), len(slices) - search.population
+        if counts.sum() >= policy.ENOUGH_OBJECTS and np.count_nonzero(counts) >= policy.ENOUGH_PLACES:
             break
         if size >= largest:
-            if goal and counts.sum() < _FEWEST_OBJECTS:
-                raise ScanEverything(TOO_FEW)
+            if goal and counts.sum() < policy.FEWEST_OBJECTS:
+                return GiveUp(TOO_FEW)
             break
-        wave = min(size // 2 if size >= _FIRST_WAVE else _FIRST_WAVE - size, largest - size)
-        uniform, rest = np.split(ground.order, [wave // 2])
+        wave = min(size // 2 if size >= policy.FIRST_WAVE else policy.FIRST_WAVE - size, largest - size)
+        uniform, rest = np.split(search.order, [wave // 2])
         odds = 1 / (ranks[rest] + len(slices) / 10)
-        guided = rng.choice(rest, wave - len(uniform), replace=False, p=odds / odds.sum())
-        ground.run_whole("pilot", np.concatenate([uniform, guided]))
+        guided = search.rng.choice(rest, wave - len(uniform), replace=False, p=odds / odds.sum())
+        search.run_whole("pilot", np.concatenate([uniform, guided]))
         sample += uniform.tolist()
-    if goal:
-        audit = goal.audit_size(ground.population, 1.5 * counts.sum() * len(slices) / size)
-        if not ground.search.rules.sliding:
-            _must_promise(ground, audit, counts[sample].mean())
+    if not goal:
+        return None
+    audit = goal.audit_size(search.population, 1.5 * counts.sum() * len(slices) / size)
+    if is_too_large(audit, search.population):
+        return GiveUp(TOO_FEW)
+    density = counts[sample].mean() if sample else counts.sum() / size  # a spent audit may have sufficed
+    return _unless_promising(search, audit, density) if search.request.slicing.packs else None
 
 
-def _must_promise(ground: JobGround, audit: int, density: float) -> None:
+def _unless_promising(search: Search, audit: int, density: float) -> GiveUp | None:
     """Give up while all that was run serves an exhaustive search too. `density` is in objects a slice."""
-    pilot, slices = ground.findings, len(ground.slices)
+    pilot, slices = search.findings, len(search.slices)
     tight = _crops_of(pilot, np.ones(len(pilot.detections), bool), HALF_PHASE, first_cropping(pilot))
-    crowding = ground.search.cost(tight) / len(pilot.detections) * density
-    searched = 1 - exp(-_SEARCH_FACTOR * crowding)
-    fit = _FINE_FIT if for_small_objects(beta_for(object_sizes(pilot))) else _COARSE_FIT
-    if audit + fit + (searched + _CLUTTER) * ground.population > ground.population - _LEAST_GAIN * slices:
-        crowded = searched * ground.population > audit + fit
-        raise ScanEverything("there are objects nearly everywhere" if crowded else TOO_SMALL)
+    crowding = search.log.cost(tight) / len(pilot.detections) * density
+    searched = 1 - exp(-policy.SEARCH_FACTOR * crowding)
+    fit = policy.FINE_FIT if for_small_objects(beta_for(object_sizes(pilot))) else policy.COARSE_FIT
+    if (
+        audit + fit + (searched + policy.CLUTTER) * search.population
+        > search.population - policy.LEAST_GAIN * slices
+    ):
+        crowded = searched * search.population > audit + fit
+        return GiveUp("there are objects nearly everywhere" if crowded else TOO_SMALL)
+    return None
 
 
 def object_sizes(findings: Findings) -> np.ndarray:
@@ -74,33 +70,34 @@ def first_cropping(findings: Findings) -> Cropping:
     return Cropping(margin * HALF_PHASE, HALF_PHASE)
 
 
-def try_croppings(ground: JobGround, stride: int, rng: np.random.Generator) -> tuple[Cropping, list[str]]:
+def try_croppings(search: Search, stride: int) -> Cropping:
     """Pack some of the pilot's objects with ever wider margins, until the detector finds them as before."""
-    pilot, search = ground.findings, ground.search
+    pilot, log = search.findings, search.log
     first = cropping = first_cropping(pilot)
-    side, whole = min(search.rules.grid.size_xy), rng.permutation(np.flatnonzero(~is_cut(pilot.detections)))
-    count = np.clip(
-        _TRIAL_CANVASES * (side / (stride + 2 * first.margin)) ** 2, _FEWEST_OBJECTS, _TRIAL_OBJECTS
+    side, whole = (
+        min(log.rules.grid.size_xy),
+        search.rng.permutation(np.flatnonzero(~is_cut(pilot.detections))),
     )
+    count = np.clip((side / (stride + 2 * first.margin)) ** 2, policy.FEWEST_OBJECTS, policy.TRIAL_OBJECTS)
     tried = np.isin(np.arange(len(pilot.detections)), whole[: int(count)])
     while stride + 2 * cropping.margin <= 0.7 * side:
-        packed = search.findings(search.run("pilot", _crops_of(pilot, tried, stride, cropping)))
-        packed = search.settle(packed, cropping.phase, follow_hints=False)
+        packed = log.findings(log.run("pilot", _crops_of(pilot, tried, stride, cropping)))
+        packed = log.settle(packed, cropping.phase, follow_hints=False)
         matched, kept = compare(pilot, packed)
         added = ~kept & pilot.searched(*packed.in_octave(packed.detections))
         # So few objects cannot tell flicker from harm. The audit judges those near the threshold.
         lost, gained = (
-            (changed & (each.detections["score"] >= search.rules.flickers_below)).sum()
+            (changed & (each.detections["score"] >= log.rules.flickers_below)).sum()
             for changed, each in ((tried & ~matched, pilot), (added, packed))
         )
-        if max(lost, gained) <= _TRIAL_CHANGES * tried.sum() + 1:
-            note = (
-                f"packing disturbed the detector, so the margin is {cropping.margin} px, not {first.margin}"
-            )
-            return cropping, [note] * (cropping != first)
+        if max(lost, gained) <= policy.TRIAL_CHANGES * tried.sum() + 1:
+            if cropping != first:
+                search.note(f"packing disturbed the detector, so the margin is {cropping.margin} px")
+            return cropping
         cropping = Cropping(2 * cropping.margin)
     why = "packing disturbed the detector" if cropping != first else "the objects are too large to pack"
-    return Cropping(side), [f"{why}, so only whole slices were run"]
+    search.note(f"{why}, so only whole slices were run")
+    return Cropping(side)
 
 
 def _crops_of(findings: Findings, chosen: np.ndarray, stride: int, cropping: Cropping) -> np.ndarray:

@@ -1,14 +1,14 @@
 """What an audit says about recall. The sampled unit is the slice, because objects cluster."""
 
 from dataclasses import dataclass
-from math import ceil, comb, log
+from math import ceil, log
 
 import numpy as np
 
+from msr_batch.search import policy
+
 # The interval's 5% is spent mostly on the lower side, which is the one that users rely on.
 LOWER_TAIL, _UPPER_TAIL = 0.04, 0.01
-# Above this share of its slices, an audit all but surely meets one of any 100 places.
-_SMALLEST_AUDIT = 0.036
 
 
 @dataclass(frozen=True)
@@ -75,25 +75,15 @@ def cluster_size(counts: np.ndarray) -> float:
 def audit_size(population: int, objects: float, loss: float, tail: float, cluster: float = 1) -> int:
     """The slices to draw so that, if none holds a miss, a loss of `loss` is ruled out."""
     share = -log(tail) * cluster / max(objects * loss / (1 - loss), 1e-9)
-    return ceil(population * min(max(share, _SMALLEST_AUDIT), 1))
+    return ceil(population * min(max(share, policy.SMALLEST_AUDIT), 1))
 
 
 def stands_out(scenes: np.ndarray, missed: np.ndarray, count: int) -> np.ndarray:
     """Mark the scenes with more audited slices with a miss than chance explains (Fisher's test)."""
-    drawn, bad = (
-        np.bincount(scenes, minlength=count).tolist(),
-        np.bincount(scenes[missed], minlength=count).tolist(),
-    )
-    total, total_bad = len(scenes), int(missed.sum())
+    drawn, bad = np.bincount(scenes, minlength=count), np.bincount(scenes[missed], minlength=count)
+    if bad.max() < 2 or count == 1:
+        return np.zeros(count, bool)
+    from scipy.stats import hypergeom  # slow to import
 
-    def chance(own: int, own_bad: int) -> float:
-        ways = (
-            comb(total_bad, k) * comb(total - total_bad, own - k)
-            for k in range(own_bad, min(own, total_bad) + 1)
-        )
-        return sum(ways) / comb(total, own)
-
-    level = 0.05 / max(sum(own > 1 for own in drawn), 1)
-    return np.array(
-        [own_bad > 1 and chance(own, own_bad) < level for own, own_bad in zip(drawn, bad, strict=True)]
-    )
+    level = 0.05 / max((drawn > 1).sum(), 1)
+    return (bad > 1) & (hypergeom.sf(bad - 1, len(scenes), missed.sum(), drawn) < level)

@@ -1,38 +1,70 @@
-"""A running job as the recall control sees it: a search that can be widened, and audited."""
+"""The state of a job's search: how windows are scored and cropped, what was run, and the audit's slices."""
 
+from collections.abc import Mapping
 from math import sqrt
 
 import numpy as np
 
 from msr_batch.crops.cutting import Cropping, in_block_order
 from msr_batch.crops.findings import Findings, compare
-from msr_batch.crops.second_looks import second_looks
-from msr_batch.search.control import Audit, Ranked
-from msr_batch.search.crop_log import NO_CROPS, Search
+from msr_batch.engine.runner import Runner
+from msr_batch.request import Request
+from msr_batch.scorers.profile import Fitted
+from msr_batch.scorers.protocol import Scorer
+from msr_batch.scorers.saliency import surveyor
+from msr_batch.scorers.tuned.scorer import Inputs
+from msr_batch.search import policy
+from msr_batch.search.audit import Audit, Ranked
+from msr_batch.search.crop_log import NO_CROPS, CropLog
 from msr_batch.search.slices import Slices
+from msr_batch.search.window_scores import WindowScores
 from msr_batch.stages.cropping import Wanted
-from msr_batch.stages.scoring import Scored
-
-_CLEARLY = 2.33  # standard deviations
-_GAINS_ALLOWED = 0.01
-# An object in a crop's margin nearly always gives a hint, so a window there must rank this much higher.
-_MARGIN_LAG = 4
+from msr_batch.stages.scoring import Batch
 
 
-class JobGround:
-    """The audit's slices are kept out of the search, which runs them again packed: that measures packing."""
+class Search:
+    """Only its own methods change it. It starts with the pyramids and the saliency of every window.
 
-    scored: Scored
-    cropping: Cropping
+    The audit's slices are kept out of the search, which runs them again packed: that measures packing.
+    """
 
-    def __init__(self, search: Search, slices: Slices, rng: np.random.Generator) -> None:
-        self.search, self.slices = search, slices
-        self.order = rng.permutation(len(slices))
+    def __init__(self, request: Request, runner: Runner, skipped: Mapping[int, str]) -> None:
+        self.request, self.settings, self.runner = request, request.settings, runner
+        self.scores, self.log = WindowScores(request, runner, skipped), CropLog(request, runner)
+        self.survey = self.scored = self.scores.score(surveyor(self.settings, request.slicing.lattice))
+        self.slices, self.rng = (
+            Slices(self.survey, request.slicing),
+            np.random.default_rng(self.settings.seed),
+        )
+        self.order = self.rng.permutation(len(self.slices))
+        self.cropping = request.rules.usual_cropping(self.settings.margin)
+        self.fitted, self.notes = request.profile.fitted if request.profile else None, list[str]()
+        if self.fitted and self.fitted.detector != request.detector:
+            self.drop_fit("the profile's scorer was fitted to another detector, so it was not used")
         self.done = self._audited = NO_CROPS
-        self._follow_hints = search.request.settings.target_recall is not None
-        self._findings = search.findings(self.done)
+        self._follow_hints = self.settings.target_recall is not None
+        self._findings = self.log.findings(self.done)
         self.packing = {"checked": 0, "lost": 0, "gained": 0}
         self.trace: list[tuple[float, int]] = []  # the canvases run and the objects found, after each step
+
+    def note(self, *notes: str) -> None:
+        self.notes += notes
+
+    def use_fit(self, fitted: Fitted) -> None:
+        slicing, self.fitted = self.request.slicing, fitted
+        scorer = slicing.tuned_scorer(Inputs(fitted.beta, fitted.contrast), fitted.weights, slicing.lattice)
+        self.use_draft(scorer, None, fitted.cropping)
+
+    def use_draft(self, scorer: Scorer, only: list[Batch] | None, cropping: Cropping) -> None:
+        self.scored = self.scores.score(scorer, only)
+        self.cropping = cropping if self.settings.margin is None else self.cropping
+
+    def drop_fit(self, why: str) -> None:
+        self.fitted, self.scored = None, self.survey
+        self.note(why)
+
+    def mark_progress(self) -> None:
+        self.trace.append((self.log.work, len(self.findings.detections)))
 
     @property
     def windows(self) -> int:
@@ -46,7 +78,7 @@ class JobGround:
     def findings(self) -> Findings:
         """Of the search alone."""
         if len(self._findings.numbers) != len(self.done):
-            self._findings = self.search.findings(self.done)
+            self._findings = self.log.findings(self.done)
         return self._findings
 
     def counts(self) -> np.ndarray:
@@ -54,45 +86,46 @@ class JobGround:
 
     def run(self, stage: str, crops: np.ndarray) -> None:
         """Second looks that are due go along, so that they need no round of their own."""
-        due = second_looks(self.findings, self.cropping.phase, self._follow_hints)
-        numbers = self.search.run(stage, in_block_order(np.concatenate([crops, due])))
+        due = self.log.looks_due(self.findings, self.cropping.phase, self._follow_hints)
+        numbers = self.log.run(stage, in_block_order(np.concatenate([crops, due])))
         self.done = np.union1d(self.done, numbers)
 
     def look_again(self) -> None:
-        self.run("second looks", self.search.crops[:0])
+        self.run("second looks", self.log.crops[:0])
 
     def run_whole(self, stage: str, chosen: np.ndarray) -> None:
-        self.done = np.union1d(self.done, self.search.run(stage, self.slices.whole(chosen)))
+        self.done = np.union1d(self.done, self.log.run(stage, self.slices.whole(chosen)))
         self.order = self.order[~np.isin(self.order, chosen)]
 
-    def plan(self, share: float, sure: float = 0) -> np.ndarray:
+    def crops_for(self, share: float, sure: float = 0) -> np.ndarray:
         """Crops for the best `share` of all windows. The best `sure` of them are cropped as objects."""
-        crops, threshold = self.search.crops[:0], self.scored.ranking.threshold
-        sliding = self.search.rules.sliding
-        sure *= self.scored.scorer.name == "tuned" and not sliding
+        crops, threshold = self.log.crops[:0], self.scored.ranking.threshold
+        packs = self.request.slicing.packs
+        sure *= self.scored.scorer.is_fitted and packs
         for part, is_sure in ((sure, True), (share, False)):
             if part:
-                lag = _MARGIN_LAG if self._follow_hints and not sliding and part < 1 else 1
+                lag = policy.MARGIN_LAG if self._follow_hints and packs and part < 1 else 1
                 wanted = Wanted(threshold(part), threshold(part / lag), self.cropping, is_sure)
-                earlier = np.concatenate([self.search.crops[self.done], crops])
-                crops = np.concatenate([crops, self.search.plan(self.scored, wanted, earlier)])
+                earlier = np.concatenate([self.log.crops[self.done], crops])
+                crops = np.concatenate([crops, self.scores.crops_for(self.scored, wanted, earlier)])
         return crops
 
     def widen(self, share: float, sure: float = 0) -> None:
-        self.run("detecting", self.plan(share, sure))
+        self.run("detecting", self.crops_for(share, sure))
         self.look_again()  # so that what this step finds is counted for it
-        self.trace.append((self.search.work, len(self.findings.detections)))
+        self.mark_progress()
 
     @property
     def slices_left(self) -> float:
-        return self.search.cost(self.slices.everything) - self.search.whole_work
+        return self.log.cost(self.slices.everything) - self.log.whole_work
 
-    def cost(self, share: float) -> float:
-        return self.search.cost(self.plan(share))
+    def price(self, share: float) -> float:
+        """In slices. The workers cut the crops, which a widening to this share then uses."""
+        return self.log.cost(self.crops_for(share))
 
     def draw(self, size: int) -> None:
         """Run the audit's slices, without yet looking at what they hold."""
-        numbers = self.search.run("audit", self.slices.whole(self.order[:size]))
+        numbers = self.log.run("audit", self.slices.whole(self.order[:size]))
         self._audited = np.union1d(self._audited, numbers)
 
     def _places(self, findings: Findings, size: int) -> np.ndarray:
@@ -103,10 +136,10 @@ class JobGround:
 
     def ranked(self, size: int) -> Ranked:
         self.draw(size)
-        drawn = self.search.findings(self._audited)
+        drawn = self.log.findings(self._audited)
         places = self._places(drawn, size)
         found = drawn.detections[places >= 0]
-        return Ranked(places[places >= 0], self.search.ranks(self.scored, *drawn.in_octave(found)))
+        return Ranked(places[places >= 0], self.scores.ranks(self.scored, *drawn.in_octave(found)))
 
     def audit(self, size: int) -> Audit:
         self.draw(size)
@@ -118,12 +151,12 @@ class JobGround:
         lost, gained = missed & searched, int((~kept & (self._places(alone, size) >= 0)).sum())
         self.packing = {"checked": int(searched.sum()), "lost": int(lost.sum()), "gained": gained}
         excess = gained - int(lost.sum())
-        invented = excess > _GAINS_ALLOWED * searched.sum() + _CLEARLY * sqrt(gained + lost.sum())
+        invented = excess > policy.GAINS_ALLOWED * searched.sum() + policy.CLEARLY * sqrt(gained + lost.sum())
         flicker = np.flatnonzero(lost & (found["score"] < both.rules.flickers_below))
         # Boxes at the threshold come and go. They are a loss only if clearly more go than come.
-        balanced = len(flicker) - gained <= _CLEARLY * sqrt(len(flicker) + gained)
+        balanced = len(flicker) - gained <= policy.CLEARLY * sqrt(len(flicker) + gained)
         lost[flicker[: None if balanced else gained]] = False
-        ranks = self.search.ranks(self.scored, *both.in_octave(found))
+        ranks = self.scores.ranks(self.scored, *both.in_octave(found))
         return Audit(places[places >= 0], ranks, found["label"], missed & ~searched, lost, excess * invented)
 
     def spend_audit(self, size: int) -> None:
@@ -134,14 +167,14 @@ class JobGround:
         alone = self.settle()
         if np.isin(self._audited, self.done).all():
             return alone
-        both = self.search.settle(
-            self.search.findings(self.done, self._audited), self.cropping.phase, follow_hints=False
+        both = self.log.settle(
+            self.log.findings(self.done, self._audited), self.cropping.phase, follow_hints=False
         )
         self._audited = np.setdiff1d(both.numbers, self.done)
         return both
 
     def settle(self) -> Findings:
         """Take all the second looks that are due."""
-        self._findings = self.search.settle(self.findings, self.cropping.phase, self._follow_hints)
+        self._findings = self.log.settle(self.findings, self.cropping.phase, self._follow_hints)
         self.done = self._findings.numbers
         return self._findings

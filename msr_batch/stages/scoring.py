@@ -124,7 +124,7 @@ def score(
         octave = workspace.job.octaves[tile.octave]
         owned = owned_cells(tile.rect, octave, grid, lattice)
         windows, sizes = _owned_scores(workspace, tile, owned, scorer, store)
-        all_sizes += [sizes.ravel()] if scorer.name == "tuned" and not lattice.window_xy else []
+        all_sizes += [sizes.ravel()] if scorer.is_fitted and not lattice.window_xy else []
         everything.append(windows.ravel())
         # A per-window detector's slices are those of full resolution, each through all octaves.
         if owned.area and (octave.scale == 1 or not lattice.window_xy):

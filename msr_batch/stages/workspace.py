@@ -3,10 +3,10 @@
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from msr_batch import storage
 from msr_batch.detectors.protocol import Detector, Recipe
+from msr_batch.digest import digest
 from msr_batch.engine.records import Records
 from msr_batch.grid import Octaves
 from msr_batch.imagery.reader import OctaveReader, Reader
@@ -57,6 +58,17 @@ class Job:
     octaves: Octaves
     recipe: Recipe | None = None
     resource: str | None = None  # that a worker needs to run the detector
+
+    @cached_property
+    def _identities(self) -> list[str]:
+        return [scene.identity for scene in self.scenes]
+
+    def pixels_digest(self, octaves: Iterable[int] | None = None) -> str:
+        """Of these octaves alone, so that a changed scene spoils only the records of tasks that read it."""
+        chosen = (
+            self.octaves if octaves is None else [self.octaves[number] for number in sorted(set(octaves))]
+        )
+        return digest([(self._identities[octave.scene], octave) for octave in chosen])
 
     def inputs(self) -> Iterator[str]:
         for source in (scene.source for scene in self.scenes):

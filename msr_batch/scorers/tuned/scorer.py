@@ -61,36 +61,49 @@ class TunedScorer:
 
     name: ClassVar[str] = "tuned"
     map_scale: ClassVar[None] = None
+    is_fitted: ClassVar[bool] = True
+    upright: ClassVar[bool] = False
     inputs: Inputs
     weights: bytes = field(repr=False)
-    sliding: Lattice | None = None  # a per-window detector's windows, in which objects stand upright
+    windows: Lattice  # the detector's
     draft: bool = False
 
     @property
     def lattice(self) -> Lattice:
         stride = min(round(network.CELL / self.inputs.beta), PHASE)
-        return self.sliding or Lattice((stride, stride))
+        return Lattice((stride, stride))
 
     def score(self, image: OctaveImage, cells: Rect) -> Scores:
+        size_xy = np.multiply(self.lattice.stride_xy, self.inputs.beta / network.CELL)
+        # The mean of four turns ranks the last objects so much better that it repays its cost.
+        scores, logs = self._outputs(image, cells, 1 if self.draft else 4, size_xy)
+        sizes = np.exp(logs.clip(-3, 3)) * network.USUAL_SIZE / self.inputs.beta
+        return Scores(scores, sizes=sizes.astype(np.float16))
+
+    def _outputs(self, image: OctaveImage, cells: Rect, turns: int, size_xy: np.ndarray) -> list[np.ndarray]:
+        """Their means over `size_xy` of the network's cells. A mean over one interpolates between them."""
         lattice, scale = self.lattice, self.inputs.beta / network.CELL
         small_objects = for_small_objects(self.inputs.beta)
-        wide = lattice.pixels(cells).scale(scale).grow(2 * _COMPANY * small_objects + bool(self.sliding))
+        wide = lattice.pixels(cells).scale(scale).grow(2 * _COMPANY * small_objects + self.upright)
         (channels, cover), inside = self.inputs.read(image, wide.scale(network.CELL).grow(network.HALO))
-        # The mean of four turns ranks the last objects so much better that it repays its cost.
-        turns = range(1 if self.draft or self.sliding else 4)
-        logits, logs = np.mean(
-            [network.outputs(network.turned(self.weights, turn), channels[None])[:, 0] for turn in turns], 0
-        )
+        turned = (network.turned(self.weights, turn) for turn in range(turns))
+        logits, logs = np.mean([network.outputs(weights, channels[None])[:, 0] for weights in turned], 0)
         if small_objects:  # a few pixels say little, but such objects keep company
             company = cv2.GaussianBlur(network.sigmoid(logits), (4 * _COMPANY + 1,) * 2, _COMPANY)
             logits += 0.6 * np.log(company + 1e-4)
-        # A mean over one of the network's cells interpolates between them.
-        size_xy = np.ones(2) if self.sliding else np.multiply(lattice.stride_xy, scale)
         centres = [axis * scale for axis in lattice.centres(cells)]
-        scores = window_means(logits, None, wide, centres, size_xy)
-        scores = blank_nodata(scores, cover, inside, lattice, cells, self.inputs.beta)
-        if self.sliding:  # its windows have a size of their own
-            return Scores(scores)
-        logs = window_means(logs, None, wide, centres, size_xy)
-        sizes = np.exp(logs.clip(-3, 3)) * network.USUAL_SIZE / self.inputs.beta
-        return Scores(scores, sizes=sizes.astype(np.float16))
+        scores, logs = (window_means(values, None, wide, centres, size_xy) for values in (logits, logs))
+        return [blank_nodata(scores, cover, inside, lattice, cells, self.inputs.beta), logs]
+
+
+class UprightScorer(TunedScorer):
+    """For a per-window detector, in whose windows objects stand upright and have one size."""
+
+    upright = True
+
+    @property
+    def lattice(self) -> Lattice:
+        return self.windows
+
+    def score(self, image: OctaveImage, cells: Rect) -> Scores:
+        return Scores(self._outputs(image, cells, 1, np.ones(2))[0])

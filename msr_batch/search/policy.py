@@ -1,0 +1,47 @@
+"""The numbers that steer a search. They were chosen on the benchmark scenes, and in replays of them."""
+
+# Below these many slices, a pilot and a fit, or else just the rounds, cost more than they can save.
+SMALL_TO_FIT, SMALL_TO_SELECT = 256, 48
+
+# The pilot
+FIRST_WAVE, LARGEST_PILOT = 64, 0.2  # slices, and a share of them
+ENOUGH_OBJECTS, ENOUGH_PLACES, FEWEST_OBJECTS = 40, 12, 30
+TRIAL_OBJECTS, TRIAL_CHANGES = 200, 0.04  # that are packed to try a margin, and the share that may change
+
+# What selection costs, in slices of a usual detector
+COARSE_FIT, FINE_FIT = 90, 150
+CLUTTER = 0.1  # for each slice: scoring it, and crops that hold nothing
+SEARCH_FACTOR = 4  # over that of tight crops of the objects alone, until crops start to overlap
+LEAST_GAIN = 0.25
+WORTH_PACKING = 0.8  # of the cost of whole slices: packing wastes some canvas, and calls for second looks
+
+# The fits. A longer one needs more objects to learn from, and more slices to repay it.
+FIRST_STEPS = 300
+FEWEST_STEPS, STEPS_PER_OBJECT, STEPS_PER_SLICE, MOST_STEPS = 500, 0.05, 0.55, 3000
+STEPS_PER_CANVAS = 24  # in the time that a usual detector takes for one
+# The first fit scores this many pixels at its beta, and its best windows fill these many canvases.
+MINED_PIXELS, MINED_CANVASES, MINED_SHARE = 128e6, 110, 0.07
+WINDOWS_PER_OBJECT = 2  # that any search takes
+SHORTFALL = 1.5  # a box under `min_score` counts as this power of its share of it
+# A profile no longer fits if this share of the audit's objects rank low: outside the best 3% of the
+# windows, and outside ten times as many windows as there are objects.
+STRANGERS, LOW_RANK, LOW_FACTOR = 0.25, 0.03, 10
+
+# Widening
+GROWTH = (1.3, 1.5, 1.75, 2.0)
+CAUTION = 0.25  # standard deviations by which the forecast must meet the target
+WIDE = 0.4  # of the windows; a search that needs more takes them all
+# An object in a crop's margin nearly always gives a hint, so a window there must rank this much higher.
+MARGIN_LAG = 4
+
+# The audit
+FEWEST_AUDITED = 4
+SMALLEST_AUDIT = 0.036  # of the slices; it all but surely meets one of any 100 places
+LARGEST_AUDIT = 0.5  # past this, scanning everything is about as quick, and exact
+LARGEST_BUDGET_AUDIT = 0.1
+TOLERATED = 0.045  # without --confidence, the loss to rule out, or 2.5 times the allowed one if that is more
+PATIENCE = 4  # an audit that has grown this much is believed, however unclear
+SPARED = 0.6  # of the allowed misses, which a widening after an audit aims to leave
+DEEP = 0.25  # of the windows; a miss that ranks below these is no ordinary tail of the scorer
+CLEARLY = 2.33  # standard deviations
+GAINS_ALLOWED = 0.01
