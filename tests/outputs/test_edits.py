@@ -104,7 +104,7 @@ def test_a_stop_while_files_are_replaced_leaves_none_that_looks_edited(run, scen
 
 
 def test_files_of_a_release_with_no_checksums_are_kept(run, tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("released") / "0.1.0.zip", tmp_path)
+    shutil.unpack_archive(Path(__file__).parents[1] / "released" / "0.1.0.zip", tmp_path)
     out = tmp_path / "result"
     before = (out / "detections.gpkg").read_bytes()
     for _ in range(2):

@@ -13,7 +13,7 @@ import pytest
 def noted(tmp_path_factory):
     if not (python := os.environ.get("MSR_BATCH_ULTRALYTICS")):
         pytest.skip("MSR_BATCH_ULTRALYTICS does not name a Python that has transformers")
-    folder, here = tmp_path_factory.mktemp("hf"), Path(__file__).parent
+    folder, here = tmp_path_factory.mktemp("hf"), Path(__file__).parents[1]
     env = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(folder), "HF_HUB_CACHE": str(folder / "hub")}
     subprocess.run(
         [python, here / "support/try_huggingface.py"],

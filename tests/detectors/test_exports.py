@@ -18,7 +18,7 @@ MODELS = ["raw", "dynamic", "nms", "obb", "end2end", "end2end-obb", "rtdetr"]
 def exports(tmp_path_factory):
     if not (python := os.environ.get("MSR_BATCH_ULTRALYTICS")):
         pytest.skip("MSR_BATCH_ULTRALYTICS does not name a Python that has Ultralytics")
-    folder, here = tmp_path_factory.mktemp("exports"), Path(__file__).parent
+    folder, here = tmp_path_factory.mktemp("exports"), Path(__file__).parents[1]
     env = {
         "YOLO_OFFLINE": "true",
         "YOLO_AUTOINSTALL": "false",
