@@ -14,6 +14,7 @@ from measure import read_labels, read_output
 
 from msr_batch.crops.canvas import map_back
 from msr_batch.detections import boxes
+from msr_batch.detections.predictions import from_rows
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.engine.cluster import connect
 from msr_batch.engine.runner import running
@@ -54,7 +55,7 @@ def cached_detector(known):
             crop = crops[number]
             if boxes.holds(crop["rect"], boxes.centres(known[index])):
                 box = known[index] + np.tile(crop["at"] - crop["rect"][:2], 2)
-                rows = np.array([[*box, 1, 0]])
+                rows = from_rows(np.array([[*box, 1, 0]]))
                 found.append(map_back(rows, crops[[number]], number, workspace.job.octaves, [None]))
         return call.record(workspace, found)
 

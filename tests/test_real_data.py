@@ -1,5 +1,6 @@
 import cv2
 import numpy as np
+from support.rows import as_rows
 from support.scenes import boxes_of, scene_of
 
 import msr_batch
@@ -45,7 +46,7 @@ def test_two_joined_models_get_an_interval_for_each_class(run, data):
 
     def both(rgb):
         loaded.extend(find_detector(model, DetectorOptions()).load() for model in models[len(loaded) :])
-        rows = [detector.detect(rgb[None], 0.1)[0] for detector in loaded]
+        rows = [as_rows(detector.detect(rgb[None], 0.1)[0]) for detector in loaded]
         rows[1][:, 5] = 1
         return np.concatenate(rows)
 

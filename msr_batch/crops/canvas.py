@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from msr_batch.detections import boxes, shapes
+from msr_batch.detections import boxes, predictions
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.grid import Octaves, Rect
 from msr_batch.imagery.raster import Patch
@@ -32,12 +32,12 @@ def _pad(place: np.ndarray, pixels: np.ndarray) -> None:
 
 
 def map_back(
-    rows: np.ndarray, placed: np.ndarray, first: int, octaves: Octaves, covers: Sequence[np.ndarray | None]
+    found: np.ndarray, placed: np.ndarray, first: int, octaves: Octaves, covers: Sequence[np.ndarray | None]
 ) -> np.ndarray:
-    """The sightings among a canvas's rows. Its crops are numbered from `first`."""
-    envelopes, shifts = shapes.envelopes(rows), placed["rect"][:, :2] - placed["at"]
+    """The sightings among a canvas's predictions. Its crops are numbered from `first`."""
+    envelopes, shifts = predictions.envelopes(found), placed["rect"][:, :2] - placed["at"]
     index, row = boxes.touching_pairs(placed["rect"] - np.tile(shifts, 2), envelopes)
-    crops, rows, shift = placed[index], rows[row], shifts[index]
+    crops, found, shift = placed[index], found[row], shifts[index]
     bounds = octaves.bounds[crops["octave"]]
     visible = boxes.intersection(crops["rect"], bounds)
     whole = envelopes[row] + np.tile(shift, 2)
@@ -52,12 +52,12 @@ def map_back(
             ours[pair] = cover[Rect(*boxes.snap_outward(box[pair], 1)).within(Rect(*visible[pair])).yx].any()
 
     scene, scale = octaves.scenes[crops["octave"]], octaves.scales[crops["octave"], None]
-    sightings = np.empty(len(rows), SIGHTING)
+    sightings = np.empty(len(found), SIGHTING)
     sightings["scene"], sightings["crop"] = scene, first + index
     sightings["box"] = np.minimum(box / scale, np.tile(octaves.extents[octaves.first_of(scene)], 2))
-    sightings["turned"] = shapes.turned_of(rows, box[:, :2] - shift)
+    sightings["turned"] = predictions.as_turned(found, box[:, :2] - shift)
     sightings["turned"][:, :4] /= scale
     sightings["seen"] = np.where(visible == bounds, np.inf * boxes.OUTWARD, visible / scale)
-    sightings["score"], sightings["label"] = rows[:, 4], rows[:, 5]
+    sightings["score"], sightings["label"] = found["score"], found["label"]
     sightings["owned"] = boxes.holds(crops["core"] + _OWNERSHIP_SLACK * boxes.OUTWARD, boxes.centres(box))
     return sightings[ours]

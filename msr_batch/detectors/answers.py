@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from msr_batch.detections import boxes, shapes
+from msr_batch.detections import boxes, predictions
 
 MOST_BOXES, MOST_OVERLAPS = 50_000, 5_000_000  # for one input
 _LARGEST_CLASS = 2**31 - 1
@@ -25,20 +25,20 @@ class Inspector:
     _wrong: int = 0
     _clipped: int = 0
 
-    def passed(self, rows: np.ndarray) -> np.ndarray:
-        """The rows that show something. A ValueError goes on from "it returned"."""
-        rows = rows[rows[:, :5].any(axis=1)]  # zeros pad a list of fixed length
-        if not len(rows):
-            return rows
-        _check_values(rows)
-        outer, size = shapes.envelopes(rows), np.array(self.size_xy)
-        flat = (rows[:, 2:4] <= rows[:, :2]).any(axis=1)
+    def passed(self, found: np.ndarray) -> np.ndarray:
+        """The predictions that show something. A ValueError goes on from "it returned"."""
+        found = found[found["box"].any(axis=1) | (found["score"] != 0)]  # zeros pad a list of fixed length
+        if not len(found):
+            return found
+        _check_values(found)
+        outer, size = predictions.envelopes(found), np.array(self.size_xy)
+        flat = (predictions.sizes(found) <= 0).any(axis=1)
         gap = (np.maximum(outer[:, :2] - size, -outer[:, 2:]) / size).max(axis=1)
         off = (gap > _NEAR) | (np.abs(boxes.centres(outer) - size / 2) > size / 2 + _FAR).any(axis=1)
         clipped = (gap >= 0) & ~off  # a box beyond the edge, or what clipping leaves of one
-        sure, good = rows[:, 4] >= self.sure_from, ~(flat | off | clipped)
+        sure, good = found["score"] >= self.sure_from, ~(flat | off | clipped)
 
-        corners = rows[sure & ~flat, :4]
+        corners = found["box"][sure & ~flat]
         if len(corners) and np.abs(corners).max() <= _LARGEST_SHARE and (corners % 1).any():
             raise ValueError(f"{_shown(corners)}, which seems to be in shares of the input and not in pixels")
         self._seen += int(sure.sum())
@@ -47,33 +47,34 @@ class Inspector:
         self._clipped += int(clipped.sum())
         if wrong.any() and self._wrong > self._seen / 4:
             if (wrong & off).any():
-                raise self._off(rows[wrong & off])
-            raise ValueError(f"{_shown(rows[wrong])}, which has no area, as if it were a point")
+                raise self._off(found[wrong & off])
+            raise ValueError(f"{_shown(found['box'][wrong])}, which has no area, as if it were a point")
         if clipped.any() and self._clipped > max(_FEW_CLIPPED, 0.6 * self._seen):
-            raise self._off(rows[clipped])
+            raise self._off(found[clipped])
         _check_overlaps(outer[good])
-        return rows[good]
+        return found[good]
 
-    def _off(self, rows: np.ndarray) -> ValueError:
+    def _off(self, found: np.ndarray) -> ValueError:
         return ValueError(
-            f"{_shown(rows)}, which is off its input of {self.size_xy[0]} x {self.size_xy[1]} px, "
+            f"{_shown(found['box'])}, which is off its input of {self.size_xy[0]} x {self.size_xy[1]} px, "
             "as if it were at another scale or from another origin"
         )
 
 
-def _shown(rows: np.ndarray) -> str:
-    return f"the box [{', '.join(f'{value:.4g}' for value in rows[0, :4])}]"
+def _shown(corners: np.ndarray) -> str:
+    return f"the box [{', '.join(f'{value:.4g}' for value in corners[0])}]"
 
 
-def _check_values(rows: np.ndarray) -> None:
-    if len(rows) > MOST_BOXES:
+def _check_values(found: np.ndarray) -> None:
+    if len(found) > MOST_BOXES:
         raise ValueError(
-            f"{len(rows):,} boxes for one input, and the limit is {MOST_BOXES:,}; "
+            f"{len(found):,} boxes for one input, and the limit is {MOST_BOXES:,}; "
             "suppress duplicates, raise --min-score or lower --input-size"
         )
-    if not np.isfinite(rows).all():
+    numbers = found["box"], found["score"], found["label"]
+    if not all(np.isfinite(each).all() for each in numbers) or np.isinf(found["angle"]).any():
         raise ValueError("a box that is not finite")
-    classes = rows[:, 5]
+    classes = found["label"]
     if (odd := (classes < 0) | (classes > _LARGEST_CLASS) | (classes % 1 > 0)).any():
         raise ValueError(
             f"the class {classes[odd][0]:.12g}, which is not a whole number from 0 to {_LARGEST_CLASS}"

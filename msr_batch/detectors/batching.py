@@ -20,13 +20,13 @@ class Batching:
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         step = self._limit or len(canvases)
         parts = (canvases[start : start + step] for start in range(0, len(canvases), step))
-        return [rows for part in parts for rows in self._part(part, min_score)]
+        return [found for part in parts for found in self._part(part, min_score)]
 
     def _part(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         if len(canvases) <= self._proven:
             return self._detect(canvases, min_score)
         alone = [self._detect(canvas[None], min_score)[0] for canvas in canvases]
-        if telling := [number for number, rows in enumerate(alone) if len(_clear(rows, min_score))]:
+        if telling := [number for number, found in enumerate(alone) if len(_clear(found, min_score))]:
             order = np.resize(
                 telling, len(canvases)
             )  # so that every place in the batch has something to find
@@ -34,7 +34,7 @@ class Batching:
                 together = self._detect(canvases[order], min_score)
             except DetectorError:
                 together = []
-            same = [_alike(alone[n], rows, min_score) for n, rows in zip(order, together, strict=False)]
+            same = [_alike(alone[n], found, min_score) for n, found in zip(order, together, strict=False)]
             if (right := [*same, False].index(False)) == len(canvases):
                 self._proven = right
             else:
@@ -42,15 +42,19 @@ class Batching:
         return alone
 
 
-def _clear(rows: np.ndarray, min_score: float) -> np.ndarray:
-    return rows[rows[:, 4] > min_score + _SCORE_NOISE]
+def _clear(found: np.ndarray, min_score: float) -> np.ndarray:
+    return found[found["score"] > min_score + _SCORE_NOISE]
 
 
 def _alike(first: np.ndarray, second: np.ndarray, min_score: float) -> bool:
     from scipy.spatial import KDTree  # slow to import, and most runs have no batches
 
-    noise = [*[_PIXEL_NOISE] * 4, _SCORE_NOISE, 0.5]
+    def points(found: np.ndarray) -> np.ndarray:
+        return np.column_stack(
+            [found["box"] / _PIXEL_NOISE, found["score"] / _SCORE_NOISE, 2 * found["label"]]
+        )
+
     return all(
-        (KDTree(other[:, :6] / noise).query(_clear(rows, min_score)[:, :6] / noise, p=np.inf)[0] <= 1).all()
-        for rows, other in ((first, second), (second, first))
+        (KDTree(points(other)).query(points(_clear(found, min_score)), p=np.inf)[0] <= 1).all()
+        for found, other in ((first, second), (second, first))
     )

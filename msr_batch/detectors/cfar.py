@@ -5,6 +5,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from msr_batch.config import DetectorOptions
+from msr_batch.detections.predictions import from_rows
 from msr_batch.detectors.opencv import cpu_only
 from msr_batch.detectors.protocol import CanvasDetector, input_size
 from msr_batch.grid import Rect
@@ -35,7 +36,7 @@ class Cfar(CanvasDetector):
 
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         found = (_targets(cv2.cvtColor(canvas, cv2.COLOR_RGB2GRAY)) for canvas in canvases)
-        return [rows[rows[:, 4] >= min_score] for rows in found]
+        return [each[each["score"] >= min_score] for each in found]
 
 
 def _targets(grey: np.ndarray) -> np.ndarray:
@@ -63,7 +64,7 @@ def _targets(grey: np.ndarray) -> np.ndarray:
         left, top, width, height = cv2.boundingRect((own >= _OUTLINE * own.max()).astype(np.uint8))
         x, y = near.x0 + left, near.y0 + top
         rows.append([x, y, x + width, y + height, strength / (strength + _EVEN_ODDS), 0])
-    return np.array(rows, float).reshape(-1, 6)
+    return from_rows(np.reshape(rows, (-1, 6)))
 
 
 def _blank_and_ground(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from msr_batch.detections import boxes, shapes
+from msr_batch.detections import boxes, predictions
 from msr_batch.detectors.protocol import CanvasDetector
 from msr_batch.errors import DetectorError
 from msr_batch.grid import Rect
@@ -14,34 +14,34 @@ _SLACK = 4  # two parts may each put one object's centre just inside the other
 def uncapped(
     detector: CanvasDetector,
     canvas: np.ndarray,
-    rows: np.ndarray,
+    found: np.ndarray,
     lowest: float,
     min_score: float,
     core: Rect | None = None,
 ) -> np.ndarray:
-    """All the canvas's rows, given those of one call. A part is shown in place, with the rest blanked."""
+    """All its predictions, given those of one call. A part is shown in place, with the rest blanked."""
     bounds = Rect(0, 0, *detector.size_xy)
     core = core or bounds
-    if not detector.most_boxes or np.count_nonzero(rows[:, 4] >= min_score) < detector.most_boxes:
-        return rows
+    if not detector.most_boxes or np.count_nonzero(found["score"] >= min_score) < detector.most_boxes:
+        return found
     if max(core.width, core.height) <= _SMALLEST:
         raise DetectorError(
             f"the model gives its limit of {detector.most_boxes} boxes everywhere; raise --min-score"
         )
-    envelopes = shapes.envelopes(rows)
+    envelopes = predictions.envelopes(found)
     reach = int(np.quantile(envelopes[:, 2:] - envelopes[:, :2], 0.99) / 2) + 2 * _SLACK
-    wide, found = core.width >= core.height, []
+    wide, halves = core.width >= core.height, []
     for half in core.split(-(-core.width // (1 + wide)), -(-core.height // (2 - wide))):
         shown, part = half.grow(reach).clip(bounds).yx, np.empty_like(canvas)
         part[:] = np.median(canvas[::8, ::8], axis=(0, 1))
         part[shown] = canvas[shown]
         [seen] = detector.detect(part[None], lowest)
-        seen = uncapped(detector, canvas, seen, lowest, min_score, half) if len(seen) else rows[:0]
-        found.append(seen[boxes.holds(np.array(half.grow(_SLACK)), boxes.centres(seen[:, :4]))])
-    first, second = found
-    repeated = boxes.match(first[:, :4], second[:, :4], *(each[:, 5].astype(int) for each in found))[1]
+        seen = uncapped(detector, canvas, seen, lowest, min_score, half)
+        halves.append(seen[boxes.holds(np.array(half.grow(_SLACK)), boxes.centres(seen["box"]))])
+    first, second = halves
+    repeated = boxes.match(first["box"], second["box"], first["label"], second["label"])[1]
     parts = np.concatenate([first, second[~repeated]])
     # The few that are larger than the parts' overlap were seen whole at first, and in pieces since.
-    large = rows[(envelopes[:, 2:] - envelopes[:, :2]).max(axis=1) > 2 * reach]
-    i, j = boxes.touching_pairs(parts[:, :4], large[:, :4], parts[:, 5].astype(int), large[:, 5].astype(int))
-    return np.concatenate([np.delete(parts, i[boxes.iou(parts[i, :4], large[j, :4]) > 0.2], axis=0), large])
+    large = found[(envelopes[:, 2:] - envelopes[:, :2]).max(axis=1) > 2 * reach]
+    i, j = boxes.touching_pairs(parts["box"], large["box"], parts["label"], large["label"])
+    return np.concatenate([np.delete(parts, i[boxes.iou(parts["box"][i], large["box"][j]) > 0.2]), large])

@@ -17,6 +17,7 @@ import cloudpickle
 import numpy as np
 
 from msr_batch.config import DetectorOptions
+from msr_batch.detections.predictions import PREDICTION, from_rows
 from msr_batch.detectors.answers import Inspector
 from msr_batch.detectors.dependencies import Dependencies, watching
 from msr_batch.detectors.protocol import CanvasDetector, Detector, WindowDetector, input_size
@@ -56,9 +57,9 @@ class FunctionDetector(_Function, CanvasDetector):
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         with _user_code(f"the detector {self._name} failed"):
             answers = [self._function(canvas) for canvas in canvases]
-        found = [rows[rows[:, 4] >= min_score] for rows in map(self._checked, answers)]
+        found = [each[each["score"] >= min_score] for each in map(self._checked, answers)]
         try:
-            return [self._inspector.passed(rows) for rows in found]
+            return [self._inspector.passed(each) for each in found]
         except ValueError as error:
             raise DetectorError(f"the detector {self._name} returned {error}") from None
 
@@ -68,20 +69,16 @@ class FunctionDetector(_Function, CanvasDetector):
         except (TypeError, ValueError, RuntimeError):
             rows = np.array(np.nan)
         if not rows.size:
-            return np.empty((0, 6))
-        if (
-            rows.ndim != 2
-            or rows.shape[1] not in (6, 7)
-            or not np.isfinite(rows).all()
-            or (rows[:, 5] % 1).any()
-        ):
+            return np.empty(0, PREDICTION)
+        shaped = rows.ndim == 2 and rows.shape[1] in (6, 7)
+        if not shaped or not np.isfinite(rows).all() or (rows[:, 5] % 1).any():
             raise DetectorError(f"the detector {self._name} must return {_ROW}, not {answer!r:.80}")
         if (backwards := (rows[:, 2:4] < rows[:, :2]).any(axis=1)).any():
             raise DetectorError(
                 f"the detector {self._name} returned a box that ends before it starts, "
                 f"{rows[backwards][0, :4].tolist()}; it must return {_ROW}"
             )
-        return rows
+        return from_rows(rows)
 
 
 class FunctionClassifier(_Function, WindowDetector):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from msr_batch.config import DetectorOptions
+from msr_batch.detections.predictions import from_rows
 from msr_batch.detectors.batching import Batching
 from msr_batch.detectors.dependencies import file_contents
 from msr_batch.detectors.protocol import DEFAULT_SIZE, CanvasDetector, Detector, input_size
@@ -69,8 +70,5 @@ class HuggingFaceDetector(CanvasDetector):
             results = finish(
                 outputs, threshold=min_score, target_sizes=[self.size_xy[::-1]] * len(canvases), **limit
             )
-        columns = ("boxes", "scores", "labels")
-        return [
-            np.column_stack([result[name].cpu().numpy() for name in columns]).astype(float)
-            for result in results
-        ]
+        columns = ([each[name].cpu().numpy() for name in ("boxes", "scores", "labels")] for each in results)
+        return [from_rows(np.column_stack(each)) for each in columns]

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
-from msr_batch.detections import boxes, shapes
+from msr_batch.detections import boxes, predictions
 from msr_batch.detectors.answers import Inspector
 
 Size = tuple[int, int]
@@ -23,7 +22,7 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    # From one output, the input's size and the number of classes if known: rows as the detector gives them.
+    # From one output, the input's size and the number of classes if known: rows for `predictions.from_rows`.
     rows: Callable[[np.ndarray, Size, int], np.ndarray]
     fits: Callable[[Shape, Size], bool]
     capped: bool = False  # it gives a fixed number of final boxes, which need no suppression
@@ -206,10 +205,10 @@ def _evident(
 def _makes_sense(layout: Layout, output: np.ndarray, size_xy: Size, classes: int, asked: bool) -> bool:
     """Even for a blank input, most models give weak boxes that lie on it."""
     try:
-        rows = _scored(layout, output, size_xy, classes, 0)
+        found = _scored(layout, output, size_xy, classes, 0)
         if asked:  # nothing teaches a model to give an area to what it takes for background
-            rows[:, 2:4] = np.maximum(rows[:, 2:4], rows[:, :2] + 0.01)
-        Inspector(size_xy).passed(rows[:: len(rows) // _MOST_FINAL + 1])
+            found["box"][:, 2:] = np.maximum(found["box"][:, 2:], found["box"][:, :2] + 0.01)
+        Inspector(size_xy).passed(found[:: len(found) // _MOST_FINAL + 1])
     except ValueError:
         return False
     return True
@@ -222,18 +221,12 @@ def _scored(layout: Layout, output: np.ndarray, size_xy: Size, classes: int, min
         rows = layout.rows(output.astype(np.promote_types(output.dtype, "f4"), copy=False), size_xy, classes)
     if len(rows) and not -0.01 <= rows[:, 4].min() <= rows[:, 4].max() <= 1.01:
         raise ValueError("scores that are not from 0 to 1")
-    return rows[(rows[:, 4] >= min_score) & (rows[:, 4] > 0)].astype(float)
+    return predictions.from_rows(rows[(rows[:, 4] >= min_score) & (rows[:, 4] > 0)])
 
 
 def decode(
     layout: Layout, output: np.ndarray, size_xy: Size, classes: int, min_score: float, iou: float
 ) -> np.ndarray:
     """A ValueError goes on from "it returned"."""
-    rows = _scored(layout, output, size_xy, classes, min_score)
-    if layout.capped:
-        return rows
-    if rows.shape[1] == 7:
-        return shapes.suppress_turned(rows, iou)
-    sized: Any = np.hstack([rows[:, :2], rows[:, 2:4] - rows[:, :2]])
-    kept = cv2.dnn.NMSBoxesBatched(sized, rows[:, 4].tolist(), rows[:, 5].astype(int).tolist(), 0, iou)
-    return rows[np.asarray(kept, int)]
+    found = _scored(layout, output, size_xy, classes, min_score)
+    return found if layout.capped else predictions.suppress(found, iou)

@@ -37,10 +37,7 @@ class CanvasDetector(Detector, ABC):
 
     @abstractmethod
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
-        """From (n, y, x, band): for each canvas, rows of x_min, y_min, x_max, y_max, score, class.
-
-        A seventh column turns the box about its centre, clockwise in the image, in radians.
-        """
+        """From (n, y, x, band): for each canvas, an array of `PREDICTION`."""
 
 
 class WindowDetector(Detector, ABC):

@@ -7,6 +7,7 @@ import numpy as np
 
 from msr_batch.config import DetectorOptions
 from msr_batch.detections import boxes
+from msr_batch.detections.predictions import from_rows
 from msr_batch.detectors.batching import Batching
 from msr_batch.detectors.opencv import as_file
 from msr_batch.detectors.protocol import DEFAULT_SIZE, CanvasDetector, input_size
@@ -51,8 +52,6 @@ class UltralyticsDetector(CanvasDetector):
                 verbose=False,
             )
         if self._model.task != "obb":
-            return [result.boxes.data.cpu().numpy().astype(float) for result in results]
+            return [from_rows(result.boxes.data.cpu().numpy()) for result in results]
         found = (result.obb.data.cpu().numpy().astype(float) for result in results)
-        return [
-            np.column_stack([boxes.from_centres(rows[:, :4]), rows[:, 5:7], rows[:, 4]]) for rows in found
-        ]
+        return [from_rows(np.c_[boxes.from_centres(rows), rows[:, 5:7], rows[:, 4]]) for rows in found]

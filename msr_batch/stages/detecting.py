@@ -54,10 +54,12 @@ def detect(workspace: Workspace, canvases: list[np.ndarray], call: DetectorCall)
         pixels = np.empty((len(batch), *detector.size_xy[::-1], patches[0].pixels.shape[2]), call.dtype)
         for canvas, span in zip(pixels, batch, strict=True):
             paint(canvas, placed[span], patches[span])
-        for canvas, rows, span in zip(pixels, detector.detect(pixels, call.lowest_score), batch, strict=True):
-            rows = uncapped(detector, canvas, rows, call.lowest_score, call.min_score)
+        for canvas, found, span in zip(
+            pixels, detector.detect(pixels, call.lowest_score), batch, strict=True
+        ):
+            found = uncapped(detector, canvas, found, call.lowest_score, call.min_score)
             covers = [patch.cover for patch in patches[span]]
-            sightings.append(map_back(rows, placed[span], span.start, octaves, covers))
+            sightings.append(map_back(found, placed[span], span.start, octaves, covers))
     return call.record(workspace, sightings)
 
 

@@ -9,6 +9,7 @@ from msr_batch.crops.rules import Rules
 from msr_batch.crops.second_looks import second_looks
 from msr_batch.detections import boxes
 from msr_batch.detections.merge import Merging
+from msr_batch.detections.predictions import from_rows
 from msr_batch.grid import Octave, Octaves, Rect, SliceGrid
 
 OCTAVES = Octaves([Octave(0, 1, Rect(0, 0, 2000, 2000))])
@@ -31,7 +32,7 @@ def findings_of(*seen):
         crops.append(make_crops(0, [rect], [rect - margin * boxes.OUTWARD], look))
         [placed] = pack(crops[-1], (640, 640))
         rows = np.array([[*BOX - np.tile(rect[:2], 2), score, 0]])
-        sightings.append(map_back(rows[rows[:, 4] > 0], placed, number, OCTAVES, [None]))
+        sightings.append(map_back(from_rows(rows[rows[:, 4] > 0]), placed, number, OCTAVES, [None]))
     return Findings(RULES, OCTAVES, np.concatenate(crops), np.arange(len(crops)), np.concatenate(sightings))
 
 

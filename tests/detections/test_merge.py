@@ -12,6 +12,7 @@ from msr_batch.crops.cutting import slice_crops
 from msr_batch.crops.packing import pack
 from msr_batch.detections import boxes, shapes
 from msr_batch.detections.merge import Merging, merge
+from msr_batch.detections.predictions import from_rows
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.grid import Octave, Octaves, Rect, SliceGrid
 
@@ -27,7 +28,7 @@ def sightings_by(detect, size=256, overlap=64):
         [rect] = placed["rect"]
         rows = detect(rect)
         rows[:, :4] -= np.tile(rect[:2], 2)
-        found.append(map_back(rows, placed, number, Octaves([OCTAVE]), [None]))
+        found.append(map_back(from_rows(rows), placed, number, Octaves([OCTAVE]), [None]))
     return np.concatenate(found)
 
 

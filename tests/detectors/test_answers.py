@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.rows import as_rows
 
 import msr_batch
 from msr_batch.config import DetectorOptions
@@ -61,7 +62,7 @@ def test_too_many_boxes_are_refused(copies, limit):
     ],
 )
 def test_odd_but_possible_boxes_are_kept(rows):
-    np.testing.assert_array_equal(answers(rows)[0], rows)
+    np.testing.assert_array_equal(as_rows(answers(rows)[0]), rows)
 
 
 def test_a_stray_box_without_area_is_dropped():

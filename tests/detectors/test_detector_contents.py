@@ -61,7 +61,7 @@ def load(spec):
     recipe = find_detector(spec, DetectorOptions())
     recipe = recipe.with_contents(detector := recipe.load())
     [[row]] = detector.detect(np.zeros((1, 640, 640, 3), np.uint8), 0)
-    return row[5], recipe.contents, recipe.fingerprint
+    return row["label"], recipe.contents, recipe.fingerprint
 
 
 @pytest.mark.parametrize("spec", ["mine.py:find", "mine:find"])

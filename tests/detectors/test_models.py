@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from support.models import write_echo, write_fixed, write_forgetful, write_suppressing
+from support.rows import as_rows
 from support.scenes import DETECTORS, camouflage, ground, plant, same_boxes, scatter, write
 
 import msr_batch
@@ -51,7 +52,8 @@ LAYOUTS = {
 
 
 def detect(model, **options):
-    return find_detector(str(model), DetectorOptions.parse(**options)).load().detect(CANVAS, 0.25)[0]
+    detector = find_detector(str(model), DetectorOptions.parse(**options)).load()
+    return as_rows(detector.detect(CANVAS, 0.25)[0])
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
@@ -161,7 +163,7 @@ def test_a_batch_gives_what_single_inputs_give(tmp_path, places, later_calls):
     for levels in ([0] * 6, [204, 0, 0, 0, 0, 0], *[[102, 0, 153, 204, 255, 102]] * 3):
         canvases = np.uint8(levels)[:, None, None, None] + np.zeros_like(CANVAS)
         with mock.patch.object(detector, "_run", wraps=detector._run) as calls:
-            scores = [found[:, 4].sum() for found in detector.detect(canvases, 0.25)]
+            scores = [found["score"].sum() for found in detector.detect(canvases, 0.25)]
         np.testing.assert_allclose(scores, np.divide(levels, 255), atol=1e-3)
     assert calls.call_count == later_calls
 
@@ -170,7 +172,7 @@ def test_a_built_in_threshold_is_the_default_and_can_be_lowered(tmp_path):
     model = write_suppressing(tmp_path / "model.onnx", 0.5)
     detector = find_detector(str(model), DetectorOptions.parse(**PLAIN)).load()
     assert (detector.min_score, detector.most_boxes) == (0.5, 100)
-    found = [detector.detect(CANVAS, least)[0][:, 5].tolist() for least in (0.5, 0.3, 0.05)]
+    found = [detector.detect(CANVAS, least)[0]["label"].tolist() for least in (0.5, 0.3, 0.05)]
     assert found == [[0], [0, 1], [0, 1, 2]]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import transformers
+from rows import as_rows
 
 from msr_batch.config import DetectorOptions
 from msr_batch.detectors import find_detector
@@ -59,7 +60,7 @@ for make in (yolos, detr):
     for part in parts:
         part.save_pretrained(make.__name__)
     detector, _ = load(make.__name__)
-    ours = [detector.detect(IMAGES, 0) for _ in range(2)]  # the second is a real batch
+    ours = [[*map(as_rows, detector.detect(IMAGES, 0))] for _ in range(2)]  # the second is a real batch
     noted[make.__name__] = {"ours": ours, "theirs": their_rows(*parts), "most_boxes": detector.most_boxes}
 
 repository = Path("hub/models--some--model")
