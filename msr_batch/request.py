@@ -21,8 +21,8 @@ from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import SMALL_SCENE, needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
 from msr_batch.options import suggestion
-from msr_batch.outputs.claiming import claim
-from msr_batch.report.names import outputs_of
+from msr_batch.output_folder.manifest import claim
+from msr_batch.output_folder.names import outputs_of
 from msr_batch.scorers.profile import Profile
 from msr_batch.scorers.saliency_method import OWN_SCALES, USUAL_BETA
 from msr_batch.slicing.canvases import Canvases

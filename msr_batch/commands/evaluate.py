@@ -15,9 +15,9 @@ from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.evaluation.tables import Tables
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.scene import describe_all
-from msr_batch.outputs.claiming import claim
-from msr_batch.outputs.replacing import replacing
-from msr_batch.report.names import EVALUATION, STORE
+from msr_batch.output_folder.manifest import claim
+from msr_batch.output_folder.names import EVALUATION, STORE
+from msr_batch.output_folder.replacing import replacing
 from msr_batch.report.result import Result
 from msr_batch.request import Request, read_request, with_detector_defaults
 

@@ -1,26 +1,20 @@
-"""Write a finished run's detections in further formats."""
+"""`msr-batch export`: write a finished run's detections in further formats."""
 
 import dataclasses
 import logging
-from collections.abc import Sequence
-from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msr_batch import storage
 from msr_batch.config import ResultOptions
-from msr_batch.detections.chips import chip_png
 from msr_batch.errors import OutputError, SettingsError, explained
 from msr_batch.imagery.finding import find_sources
-from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import Scene, describe_again
 from msr_batch.imagery.source import Source
-from msr_batch.outputs.claiming import claim, refuse_existing
-from msr_batch.outputs.replacing import replacing
-from msr_batch.report.names import EXPORTS
+from msr_batch.output_folder.manifest import claim, refuse_existing
+from msr_batch.output_folder.names import EXPORTS
+from msr_batch.output_folder.replacing import replacing
+from msr_batch.outputs.exports import write_formats
 from msr_batch.report.result import Result
-
-if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
 
 
 def export_results(result: Result, formats: Any, target: Any) -> list[str]:
@@ -43,34 +37,6 @@ def export_results(result: Result, formats: Any, target: Any) -> list[str]:
     for note in notes:
         logging.getLogger("msr_batch").warning("Note: %s.", note)
     return [f"{result.out}/{file}" for file in files]
-
-
-def write_formats(result: Result, locations: dict[str, str], scenes: Sequence[Scene]) -> None:
-    if not locations:
-        return
-    from msr_batch.detections.formats import WRITERS
-
-    layer = result.to_geodataframe()
-    for name, location in locations.items():
-        if name == "chips":
-            _write_chips(location, layer, scenes)
-            continue
-        with storage.writing(location) as path:
-            WRITERS[name](path, layer, result.report)
-
-
-def _write_chips(folder: str, layer: "GeoDataFrame", scenes: Sequence[Scene]) -> None:
-    """Each is named after its row in the detections."""
-    from msr_batch.detections.formats import boxes_of, write_table
-
-    names, by_name = [f"{row:07}.png" for row in range(len(layer))], {scene.name: scene for scene in scenes}
-    for source, rows in layer.groupby("source", sort=False):
-        with closing(Reader.open(by_name[source])) as reader:
-            for row, box in zip(rows.index, boxes_of(rows), strict=True):
-                storage.write_bytes(f"{folder}/{names[row]}", chip_png(reader, box))
-    with storage.writing(f"{folder}/index.csv") as path:
-        columns = ["source", "label", "score"]
-        write_table(path, ["file", *columns], zip(names, *(layer[name] for name in columns), strict=True))
 
 
 def _scenes_again(result: Result) -> list[Scene]:

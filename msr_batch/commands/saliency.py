@@ -28,7 +28,7 @@ from msr_batch.grid import Octave, Octaves, Rect
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
-from msr_batch.outputs.claiming import refuse_existing
+from msr_batch.output_folder.manifest import refuse_existing
 from msr_batch.request import check_cluster
 from msr_batch.scorers.saliency_method import SaliencyMethod
 from msr_batch.stages.pyramids import build_pyramids, copy_of

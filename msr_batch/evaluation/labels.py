@@ -17,7 +17,7 @@ from msr_batch.evaluation.formats import ImageLabels
 from msr_batch.evaluation.masks import mask_objects
 from msr_batch.imagery.scene import Scene
 from msr_batch.locations import as_shown
-from msr_batch.own_files import without_outputs
+from msr_batch.output_folder.manifest import without_outputs
 
 LABEL = np.dtype([("scene", "i4"), ("box", "f8", 4), ("name", "O"), ("ignored", "?")])
 _OVERHANG = 2  # pixels by which a box may pass its image's edge unremarked

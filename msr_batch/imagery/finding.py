@@ -15,8 +15,8 @@ from msr_batch.errors import OutputError, SourceError, explained
 from msr_batch.imagery.source import Source, is_gdal_name
 from msr_batch.imagery.stac import stac_sources
 from msr_batch.locations import shown
-from msr_batch.own_files import Manifest, without_outputs
-from msr_batch.report.names import STORE
+from msr_batch.output_folder.manifest import Manifest, without_outputs
+from msr_batch.output_folder.names import STORE
 
 MOST_SOURCES = 1_000_000
 _FILES = {".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".j2k", ".vrt", ".webp", ".bmp", ".img", ".ntf"}

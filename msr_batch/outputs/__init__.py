@@ -1,1 +1,1 @@
-"""A run's files: what they say, and writing them without harm to the user's own."""
+"""Make the files of a finished search."""

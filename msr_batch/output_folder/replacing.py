@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msr_batch import storage
-from msr_batch.own_files import Manifest
-from msr_batch.report.names import IN_CHIPS, RECORDS, kept_name
+from msr_batch.output_folder.manifest import Manifest
+from msr_batch.output_folder.names import IN_CHIPS, RECORDS, kept_name
 
 _JOURNALS = ("-wal", "-shm", "-journal")  # where SQLite holds edits to a GeoPackage that is open
 _SUMMARIES = ("report.json", "evaluation.json")

@@ -1,4 +1,4 @@
-"""Know the files that msr-batch wrote, by the manifest that each output folder has."""
+"""Each output folder lists the names that jobs have claimed there. msr-batch replaces nothing else."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -7,8 +7,8 @@ from functools import cache
 from pydantic import BaseModel
 
 from msr_batch import storage
-from msr_batch.errors import OutputError
-from msr_batch.report import names
+from msr_batch.errors import OutputError, explained
+from msr_batch.output_folder import names
 
 FORMAT_VERSION = 2  # also that of the records
 _POSSIBLE = {names.MANIFEST, names.RECORDS, *names.outputs_of(names.EXPORTS), *names.EVALUATION}
@@ -42,14 +42,36 @@ class Manifest(BaseModel):
 
 def without_outputs(paths: Iterable[str], named: str) -> list[str]:
     """Those that a folder or pattern found, less any job's outputs, unless it spells out their name."""
-    spelt, ledger_of = storage.absolute(named).split("/"), cache(Manifest.read)
+    spelt, manifest_of = storage.absolute(named).split("/"), cache(Manifest.read)
 
     def is_output(parts: list[str]) -> bool:
         return any(
-            ledger_of("/".join(parts[:depth])).covers(parts[depth:])
+            manifest_of("/".join(parts[:depth])).covers(parts[depth:])
             for depth, part in enumerate(parts)
             # The first test spares a request for each folder of a bucket.
             if names.first_name(part) in _POSSIBLE and parts[: depth + 1].count(part) > spelt.count(part)
         )
 
     return [path for path in paths if not is_output(storage.absolute(path).split("/"))]
+
+
+def claim(out: str, wanted: Iterable[str]) -> None:
+    """Make sure that these can be written, and that doing so destroys nobody's files."""
+    with explained(OutputError, f"cannot write to {out}"):
+        # Listed first, since another run may claim and write them meanwhile.
+        present, manifest = set(storage.list_folder(out)), Manifest.read(out)
+        new = {*wanted, names.RECORDS} - set(manifest.outputs)
+        if foreign := new & present:
+            path = f"{out}/{min(foreign)}"
+            raise OutputError(f"{path} exists and msr-batch did not write it; choose another --out")
+        if new:
+            manifest.outputs = sorted([*manifest.outputs, *new])
+            manifest.write(out)
+
+
+def refuse_existing(targets: Iterable[str]) -> None:
+    """For files that are written outside an output folder, where nothing says whose they are."""
+    for target in targets:
+        with explained(OutputError, f"cannot write {target}"):
+            if storage.exists(storage.absolute(target)):
+                raise OutputError(f"{target} exists; choose another --out")
