@@ -7,7 +7,8 @@ import numpy as np
 
 from msr_batch import storage
 from msr_batch.config import WITHOUT_BETA, WITHOUT_MAP, EvaluateSettings, Settings
-from msr_batch.engine.status import Lease, refuse_unfinished
+from msr_batch.engine.lease import Lease
+from msr_batch.engine.status import refuse_unfinished
 from msr_batch.errors import OutputError, SettingsError, explained
 from msr_batch.evaluation.classes import folded
 from msr_batch.evaluation.labels import read_labels

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from msr_batch.engine.lease import Lease
 from msr_batch.engine.runner import Runner
-from msr_batch.engine.status import Lease
 from msr_batch.errors import Outdated, SourceError
 from msr_batch.outputs.pictures import take_pictures
 from msr_batch.outputs.publish import publish

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-import dask
-import dask.array as da
 import numpy as np
 import xarray as xr
 
 from msr_batch.config import EntropyOptions, MapSettings
+from msr_batch.engine.lazy_arrays import as_chunk, deferred
 from msr_batch.errors import SettingsError, SourceError, explained
 from msr_batch.grid import Octave, Rect
 from msr_batch.imagery.arrays import as_data_array, nodata_of
@@ -88,20 +87,20 @@ def map_of_array(array: Any, values: dict[str, Any]) -> Any:
         scaling = scaling_in(image.attrs, len(colours))
         header = Header(data.shape[1], data.shape[0], dtype, colours, True, "tiles", (0,), None, scaling)
         source = _Array(header, nodata_of(image), settings)
-    lazy = isinstance(data, da.Array)
-    call = dask.delayed if lazy else lambda function: function
+    lazy = image.chunks is not None
+    call = deferred if lazy else lambda function: function
     sampled = first_places(header) if lazy else [header.bounds()]
     view = call(source.view)([data[rect.yx] for rect in sampled], sampled)
 
     def part(rect: Rect) -> Any:
         piece = call(source.draw)(data[source.needed(rect).yx], rect, view)
-        return da.from_delayed(piece, (rect.height, rect.width), np.float32) if lazy else piece
+        return as_chunk(piece, (rect.height, rect.width), np.float32) if lazy else piece
 
     # Each chunk needs its surroundings too, so small ones would repeat much of the work.
     steps = np.clip(data.chunksize[:2], _SMALLEST_CHUNK, _LARGEST_CHUNK) if lazy else (_LARGEST_CHUNK,) * 2
     down, across = ([*range(0, side, step), side] for side, step in zip(data.shape, steps, strict=False))
     rows = [[part(Rect(x0, y0, x1, y1)) for x0, x1 in pairwise(across)] for y0, y1 in pairwise(down)]
-    result = da.block(rows) if lazy else np.block(rows)
+    result = np.block(rows)  # lazy if they are
     if not isinstance(array, xr.DataArray):
         return result
     coords = {name: coord for name, coord in image.coords.items() if set(coord.dims) <= set(image.dims[:2])}

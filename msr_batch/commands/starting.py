@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from msr_batch.engine.cluster import connect
+from msr_batch.engine.lease import Lease
 from msr_batch.engine.runner import Runner, running
-from msr_batch.engine.status import Lease
 from msr_batch.request import Request
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from typing import Any
 
 from msr_batch.commands.run import run_job
 from msr_batch.engine.cluster import Client, connect, detach
+from msr_batch.engine.lease import Lease
 from msr_batch.engine.runner import running
-from msr_batch.engine.status import Lease, Status, read_status
+from msr_batch.engine.status import Status, read_status
 from msr_batch.errors import MsrBatchError, SettingsError
 from msr_batch.request import Request, read_request
 

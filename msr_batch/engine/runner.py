@@ -17,7 +17,7 @@ from msr_batch import storage
 from msr_batch.engine.cluster import Workers, check_versions
 from msr_batch.engine.records import Record
 from msr_batch.engine.task import Task
-from msr_batch.engine.worker import Call, Job, WorkerSetup, check_worker
+from msr_batch.engine.worker import Call, WorkerJob, WorkerSetup, check_worker
 from msr_batch.errors import ClusterError, MsrBatchError, OutputError, SourceError, TakenOver, explained
 
 _BAR = "{desc:<14}{percentage:3.0f}% {bar:30} {elapsed} gone, {remaining} left"
@@ -153,7 +153,7 @@ class Runner:
 
 @contextmanager
 def running(
-    job: Job, client: Client, quiet: bool, watch: Watch = lambda stage, done: None
+    job: WorkerJob, client: Client, quiet: bool, watch: Watch = lambda stage, done: None
 ) -> Iterator[Runner]:
     """Checks every worker before any work."""
     setup, workers = WorkerSetup(job), Workers(client, job.resource)

@@ -1,31 +1,24 @@
-"""Each run keeps a small file in its output up to date. It shows progress, and keeps other runs out."""
+"""The small file in which each run shows its progress, and through which it can be cancelled."""
 
-import random
 import socket
-import threading
 import time
 import uuid
 from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import psutil
 from pydantic import BaseModel, Field
 
 from msr_batch import storage
-from msr_batch.errors import MsrBatchError, OutputError, TakenOver, explained
-from msr_batch.locations import as_shown
+from msr_batch.errors import MsrBatchError, OutputError, explained
 
 FORMAT_VERSION = 1
-_BEAT, _SILENCE = 2, 30  # seconds between signs of life, and without one before a job counts as dead
+BEAT, _SILENCE = 2, 30  # seconds between signs of life, and without one before a job counts as dead
 _QUEUED = 600  # that a submitted job may wait for a worker
 State = Literal["submitted", "running", "finished", "failed", "cancelled", "died"]
 
 
-class Cancelled(MsrBatchError):
-    """The user asked the job to stop."""
-
-
-def _process(pid: int | None = None) -> tuple[str, int, float]:
+def process_name(pid: int | None = None) -> tuple[str, int, float]:
     """Process numbers are reused, and each container has its own, so the start is part of the name."""
     process = psutil.Process(pid)
     if process.status() == psutil.STATUS_ZOMBIE:
@@ -60,7 +53,7 @@ class Status(BaseModel):
         if not self.process or self.process[0] != socket.gethostname():
             return False
         try:
-            return _process(self.process[1]) != self.process
+            return process_name(self.process[1]) != self.process
         except psutil.NoSuchProcess:
             return True
 
@@ -81,7 +74,7 @@ def runs_folder(out: str) -> str:
     return f"{out}/records/runs"
 
 
-def _statuses(out: str) -> list[Status]:
+def all_statuses(out: str) -> list[Status]:
     found = []
     for name in storage.list_folder(runs_folder(out)):
         if name.endswith(".json") and name[0] != ".":
@@ -90,14 +83,14 @@ def _statuses(out: str) -> list[Status]:
     return found
 
 
-def _save(out: str, status: Status) -> None:
+def save_status(out: str, status: Status) -> None:
     status.beat = time.time()
     storage.write_bytes(f"{runs_folder(out)}/{status.run}.json", status.model_dump_json().encode())
 
 
 def read_status(out: Any) -> Status:
     with explained(OutputError, f"cannot read the status in {out}"):
-        statuses = _statuses(storage.absolute(out))
+        statuses = all_statuses(storage.absolute(out))
     if not statuses:
         raise OutputError(f"no job has written to {out}")
     for status in statuses:
@@ -121,91 +114,7 @@ def cancel_job(out: Any) -> Status:
         storage.write_bytes(f"{runs_folder(storage.absolute(out))}/{status.job or status.run}.cancel", b"")
         if status.state != "running":
             status.state = "cancelled"
-            _save(storage.absolute(out), status)
+            save_status(storage.absolute(out), status)
         while (status := read_status(out)).is_live:
-            time.sleep(_BEAT / 4)
+            time.sleep(BEAT / 4)
     return status
-
-
-def _enter(out: str, status: Status) -> None:
-    """Write first and look second, so that of two runs at least one sees the other."""
-    with explained(OutputError, f"cannot write to {out}"):
-        for attempt in range(4):
-            time.sleep(random.uniform(0, 0.3) * attempt)
-            _save(out, status)
-            others = [other for other in _statuses(out) if other.run != status.run]
-            live = [other for other in others if other.is_live and not (other.is_silent or other.is_gone)]
-            if not (rivals := [other for other in live if not other.job or other.job != status.job]):
-                for other in others:
-                    storage.remove(f"{runs_folder(out)}/{other.run}.json")
-                return
-            storage.remove(f"{runs_folder(out)}/{status.run}.json")
-    where = f" on {rivals[0].process[0]}" if rivals[0].process else ""
-    raise OutputError(
-        f"another job{where} is writing to {out}; wait for it, or stop it with `msr-batch cancel`"
-    )
-
-
-class Lease:
-    """Holds an output for one run, and says how that run ended."""
-
-    def __init__(self, out: str, job: str | None = None) -> None:
-        self._out, self.status = out, Status(job=job, process=_process())
-        self.file = f"{runs_folder(out)}/{self.status.run}.json"
-        self._ended, self._verdict = threading.Event(), list[MsrBatchError]()
-        self._heart = threading.Thread(target=self._beat, daemon=True)
-        self._stage_started = time.monotonic()
-        self._ending: State = "finished"
-
-    def hand_over(self) -> None:
-        """To a driver on the cluster."""
-        self._ending, self.status.process = "submitted", None
-
-    def __enter__(self) -> Self:
-        _enter(self._out, self.status)
-        self._look()
-        self._heart.start()
-        return self
-
-    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
-        self._ended.set()
-        self._heart.join()
-        stopped = isinstance(error, Cancelled | KeyboardInterrupt)
-        self.status.state = self._ending if error is None else "cancelled" if stopped else "failed"
-        if error is not None:
-            self.status.message = as_shown(str(error) or type(error).__name__)
-        with suppress(Exception):  # the run's own error, such as a full disk, says more
-            if storage.exists(self.file):
-                try:
-                    _save(self._out, self.status)
-                except OSError:  # left as it is, it would keep this process's next run out
-                    storage.remove(self.file)
-                    _save(self._out, self.status)
-
-    def watch(self, stage: str, done: float) -> None:
-        """Note the progress, and raise if the run must stop."""
-        if stage != self.status.stage or done < self.status.done:
-            self._stage_started = time.monotonic()
-        left = (time.monotonic() - self._stage_started) * (1 - done) / done if done else None
-        self.status.stage, self.status.done, self.status.seconds_left = stage, done, left
-        if self._verdict:
-            raise self._verdict[0]
-
-    def confirm(self) -> None:
-        """A run that slept, as on a closed laptop, may have lost the output to another."""
-        self._look()
-        self.watch("writing", 0)
-
-    def _look(self) -> None:
-        names = storage.list_folder(runs_folder(self._out))
-        if f"{self.status.job or self.status.run}.cancel" in names:
-            self._verdict.append(Cancelled("cancelled; the same command continues from here"))
-        if f"{self.status.run}.json" not in names:
-            self._verdict.append(TakenOver(f"another job has taken over {self._out}"))
-
-    def _beat(self) -> None:
-        while not self._ended.wait(_BEAT):
-            with suppress(Exception):  # the tasks meet the same fault, and report it
-                self._look()
-                if not any(isinstance(each, TakenOver) for each in self._verdict):
-                    _save(self._out, self.status)

@@ -24,7 +24,7 @@ from msr_batch.errors import ClusterError, MsrBatchError, OutputError, TakenOver
 _PLACES_CHECKED = 8
 
 
-class Job(Protocol):
+class WorkerJob(Protocol):
     """Sent to each worker once, so that a task carries only indices."""
 
     @property
@@ -43,7 +43,7 @@ class Job(Protocol):
 class WorkerSetup(WorkerPlugin):
     """The scheduler gives this to every worker once, also to one that joins later."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: WorkerJob) -> None:
         self.name = f"msr-batch-{digest(job.out)}"  # a run that continues replaces what a killed one left
         self.token, self.job = uuid.uuid4().hex, job
         self._version, self._code, self._endpoint = msr_batch.__version__, OWN_CODE, storage.endpoint()

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import dask
 import numpy as np
 import xarray as xr
 import zarr
 
 from msr_batch import storage
 from msr_batch.digest import digest
+from msr_batch.engine.lazy_arrays import of_each_chunk
 from msr_batch.imagery.raster import axes_of, scaling_in
 from msr_batch.imagery.zarr_raster import WHOLE
 
@@ -84,13 +84,6 @@ def _is_whole(location: str) -> bool:
 
 def _token(image: xr.DataArray) -> str:
     """A lazy array is computed for this: its name stays the same when the files under it change."""
-    if image.chunks:
-        content = dask.compute(*map(dask.delayed(digest), image.data.to_delayed().ravel()))
-    else:
-        content = np.ascontiguousarray(image.values)
-    return digest(
-        content,
-        str(image.dims),
-        str(image.attrs),
-        [str(each.values.tolist()) + str(each.attrs) for each in image.coords.values()],
-    )
+    content = of_each_chunk(digest, image.data) if image.chunks else np.ascontiguousarray(image.values)
+    coords = [str(each.values.tolist()) + str(each.attrs) for each in image.coords.values()]
+    return digest(content, str(image.dims), str(image.attrs), coords)

@@ -15,7 +15,7 @@ from support.scenes import DETECTORS, SQUARES, planted_scene, same_boxes
 
 import msr_batch
 from msr_batch import storage
-from msr_batch.engine import status
+from msr_batch.engine import lease, status
 
 SLOW = {"detector": f"{DETECTORS}:slow", "input_size": 256, "recall": 1}
 SLICES = 81
@@ -67,7 +67,7 @@ def test_a_worker_killed_in_each_stage_changes_nothing(cluster, bucket, job, run
     settings, stages, watch = (
         {"detector": SQUARES, "input_size": 128, "tile_size": 2048},
         [],
-        status.Lease.watch,
+        lease.Lease.watch,
     )
     undisturbed, client = run(scene, **settings), cluster.client
 
@@ -80,7 +80,7 @@ def test_a_worker_killed_in_each_stage_changes_nothing(cluster, bucket, job, run
             wait_for(lambda: busy not in client.nthreads())
         watch(lease, stage, done)
 
-    monkeypatch.setattr(status.Lease, "watch", kill_once)
+    monkeypatch.setattr(lease.Lease, "watch", kill_once)
     result = msr_batch.run(scheduler=cluster.address, **job, **settings)
     assert {"pyramid", "saliency", "pilot", "fitting", "scoring", "planning", "audit", "report"} <= set(
         stages
