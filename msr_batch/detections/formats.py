@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import shapely
 
 from msr_batch.detections.georeference import is_on_earth
 from msr_batch.detections.parquet import CORNERS
 from msr_batch.errors import SettingsError
+from msr_batch.imagery import antimeridian
 from msr_batch.imagery.georeference import LON_LAT
 
 if TYPE_CHECKING:
@@ -27,20 +29,12 @@ def check_geojson(crs: str | None) -> None:
 
 def write_geojson(path: Path, layer: "GeoDataFrame", report: Report) -> None:
     """Its coordinates can only be longitude and latitude, so what has none gets no geometry."""
-    import shapely
-
     check_geojson(layer.crs and layer.crs.to_wkt())
     layer = layer.to_crs(LON_LAT) if layer.crs else layer.set_geometry([None] * len(layer), crs=LON_LAT)
     polygons = layer.geometry.to_numpy().copy()
     polygons[~np.isfinite(shapely.area(polygons))] = None  # such as past the edge of a geostationary disk
     placed = ~shapely.is_missing(polygons)
-    rings = shapely.get_coordinates(polygons[placed]).reshape(-1, 5, 2)
-    rings[..., 0] = np.unwrap(rings[..., 0], period=360)
-    rings[..., 0] -= (rings[..., 0].min(axis=1, keepdims=True) + 180) // 360 * 360
-    polygons[placed] = shapely.polygons(rings)
-    for index in np.flatnonzero(placed)[rings[..., 0].max(axis=1) > 180]:
-        west, east = (polygons[index] & shapely.box(x, -90, x + 360, 90) for x in (-180, 180))
-        polygons[index] = west | shapely.transform(east, lambda points: points - (360, 0))
+    polygons[placed] = antimeridian.split(shapely.get_coordinates(polygons[placed]).reshape(-1, 5, 2))
     _flat(layer.set_geometry(polygons, crs=LON_LAT)).to_file(
         path, driver="GeoJSON", layer="detections", RFC7946="YES", COORDINATE_PRECISION=9
     )

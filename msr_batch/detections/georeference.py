@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 
 from msr_batch.errors import SourceError, explained
+from msr_batch.imagery import antimeridian
 from msr_batch.imagery.georeference import LON_LAT, Georeference, crs_of, reproject
 from msr_batch.imagery.scene import Scene
 
@@ -42,8 +43,7 @@ def footprints(
     placed, polygons = np.isfinite(points).all(axis=(1, 2)), np.full(len(points), None)
     points = points[placed]
     if crs and crs_of(crs).is_geographic:
-        # A box on the antimeridian stays small, rather than going round the world.
-        points[..., 0] = np.unwrap(points[..., 0], period=360)
+        points[..., 0] = antimeridian.along_rings(points[..., 0])
     (ax, ay), (bx, by) = (points[:, 2] - points[:, 0]).T, (points[:, 3] - points[:, 1]).T
     clockwise = ax * by < ay * bx
     points[clockwise] = points[clockwise, ::-1]

@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from msr_batch.errors import SettingsError, explained
+from msr_batch.imagery import antimeridian
 from msr_batch.imagery.georeference import LON_LAT, crs_of
 from msr_batch.imagery.layers import PIXELS, in_pixels, read_layer
 from msr_batch.imagery.raster import Header
@@ -30,7 +31,7 @@ class Area:
     def _box(cls, *fields: str) -> "Area":
         (west, south, east, north), crs = map(float, fields[:4]), fields[4]
         crs = crs and (PIXELS if crs.lower() in (PIXELS, "pixels") else crs_of(crs).to_wkt())
-        east += 360 * (east < 0 < west <= 180 and crs != PIXELS)  # across the antimeridian
+        east += antimeridian.TURN * (east < 0 < west <= 180 and crs != PIXELS)
         if west >= east or south >= north:
             raise ValueError("a box is west,south,east,north: the smaller x and y come first")
         return cls(shapely.box(west, south, east, north), crs, is_box=True)

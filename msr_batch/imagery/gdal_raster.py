@@ -20,6 +20,7 @@ from rasterio.windows import Window
 
 from msr_batch import storage
 from msr_batch.grid import Rect
+from msr_batch.imagery import antimeridian
 from msr_batch.imagery.georeference import LON_LAT, Georeference, crs_of
 from msr_batch.imagery.jpeg_tiles import has_jpeg_tiles, read_jpeg_tiles
 from msr_batch.imagery.parts import OPENER, names_under
@@ -262,7 +263,7 @@ def _georeference(dataset: rasterio.DatasetReader) -> Georeference | None:
     if not points:
         return None
     east = np.array([point.x for point in points])
-    if crs and crs.is_geographic:  # or a fit across the antimeridian would go round the world
-        east = east[0] + (east - east[0] + 180) % 360 - 180
+    if crs and crs.is_geographic:
+        east = antimeridian.near_first(east)
     placed = tuple((p.col, p.row, x, p.y) for p, x in zip(points, east.tolist(), strict=True))
     return Georeference(crs.to_wkt() if crs else None, None, placed)

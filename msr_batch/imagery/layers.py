@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from msr_batch import storage
+from msr_batch.imagery.antimeridian import TURN, near
 from msr_batch.imagery.geojson import read_geojson
 from msr_batch.imagery.georeference import Georeference, crs_of, reproject
 from msr_batch.imagery.raster import Header
@@ -86,13 +87,13 @@ def in_pixels(shapes: np.ndarray, crs: str | None, header: Header) -> np.ndarray
     around = np.column_stack(reproject(own, crs, *native))
     around, turns = around[np.isfinite(around).all(axis=1)], [0]
     if crs and crs_of(crs).is_geographic:
-        around[:, 0], turns = _near(around[:, 0], around[len(around) // 2, 0]), [-360, 0, 360]
+        around[:, 0], turns = near(around[:, 0], around[len(around) // 2, 0]), [-TURN, 0, TURN]
     # A projection may fail or fold far from its own ground.
     (west, south), (east, north) = around.min(axis=0), around.max(axis=0)
     frames = [shapely.box(west + turn, south, east + turn, north) for turn in turns]
-    near = shapely.intersection(shapes, shapely.union_all(frames))
-    near = shapely.segmentize(near, np.ptp(around, axis=0).max() / 64)
-    return shapely.transform(near, lambda points: _to_pixels(points, crs, georeference, np.median(native[0])))
+    kept = shapely.intersection(shapes, shapely.union_all(frames))
+    kept = shapely.segmentize(kept, np.ptp(around, axis=0).max() / 64)
+    return shapely.transform(kept, lambda points: _to_pixels(points, crs, georeference, np.median(native[0])))
 
 
 def _to_pixels(points: np.ndarray, crs: str, georeference: Georeference, middle: float) -> np.ndarray:
@@ -100,9 +101,5 @@ def _to_pixels(points: np.ndarray, crs: str, georeference: Georeference, middle:
         return points
     own = georeference.crs_wkt or ""
     east, north = reproject(crs, own, *points.T)
-    east = _near(east, middle) if own and crs_of(own).is_geographic else east
+    east = near(east, middle) if own and crs_of(own).is_geographic else east
     return np.column_stack(georeference.to_pixels(east, north))
-
-
-def _near(longitudes: np.ndarray, middle: float) -> np.ndarray:
-    return longitudes - 360 * np.round((longitudes - middle) / 360)
