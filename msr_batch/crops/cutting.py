@@ -163,11 +163,9 @@ def combine(
         good = np.flatnonzero((i < j) & (saving >= 0) & (hulls[:, 2:] - hulls[:, :2] <= size_xy).all(axis=1))
         if not len(good):
             return rects, went
-        rects, target, taken = rects.copy(), np.arange(len(rects)), set[int]()
         good = good[np.argsort(-saving[good], kind="stable")]
-        for pair, first, second in zip(good.tolist(), i[good].tolist(), j[good].tolist(), strict=True):
-            if first not in taken and second not in taken:
-                taken.update((first, second))
-                rects[first], target[second] = hulls[pair], first
+        good = good[boxes.first_come(i[good], j[good])]
+        rects, target = rects.copy(), np.arange(len(rects))
+        rects[i[good]], target[j[good]] = hulls[good], i[good]
         kept, renumbered = np.unique(target, return_inverse=True)
         rects, groups, went = rects[kept], groups[kept], renumbered[went]

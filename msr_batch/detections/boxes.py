@@ -4,6 +4,7 @@ import numpy as np
 
 OUTWARD = np.array([-1, -1, 1, 1])
 FAR = 2.0**31  # beyond any scene, where an infinite side will not do
+MATCH = 0.5  # the least IoU of two boxes for one object
 
 
 def area(boxes: np.ndarray) -> np.ndarray:
@@ -105,14 +106,28 @@ def suppressors(count: int, better: np.ndarray, worse: np.ndarray) -> np.ndarray
     return np.array(staying, np.intp)
 
 
-def match(
+def matching_pairs(
     a: np.ndarray, b: np.ndarray, a_groups: np.ndarray | int = 0, b_groups: np.ndarray | int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Pair boxes one to one at IoU 0.5 or more, best pairs first. Gives a mask for each side."""
+    """Every pair that overlaps enough to be one object (the thesis's equation 5.1), the best first."""
     i, j = touching_pairs(a, b, a_groups, b_groups)
     overlap = iou(a[i], b[j])
-    a_matched, b_matched = np.zeros(len(a), bool), np.zeros(len(b), bool)
-    for pair in np.argsort(-overlap, kind="stable")[: np.count_nonzero(overlap >= 0.5)]:
-        if not a_matched[i[pair]] and not b_matched[j[pair]]:
-            a_matched[i[pair]] = b_matched[j[pair]] = True
-    return a_matched, b_matched
+    order = np.argsort(-overlap, kind="stable")[: np.count_nonzero(overlap >= MATCH)]
+    return i[order], j[order]
+
+
+def first_come(i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """Take pairs in turn, and mark those whose members are both still free."""
+    chosen, taken = np.zeros(len(i), bool), set[int]()
+    for number, pair in enumerate(zip(i.tolist(), j.tolist(), strict=True)):
+        if taken.isdisjoint(pair):
+            taken.update(pair)
+            chosen[number] = True
+    return chosen
+
+
+def match(a: np.ndarray, b: np.ndarray, *groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair boxes one to one, best pairs first. Gives a mask for each side."""
+    i, j = matching_pairs(a, b, *groups)
+    chosen = first_come(i, len(a) + j)
+    return np.bincount(i[chosen], minlength=len(a)) > 0, np.bincount(j[chosen], minlength=len(b)) > 0

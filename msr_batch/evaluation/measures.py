@@ -7,7 +7,6 @@ import numpy as np
 
 from msr_batch.detections import boxes
 
-_MATCH = 0.5
 _F_BETA_SQUARED = 0.3
 
 
@@ -16,17 +15,6 @@ class Objects(NamedTuple):
 
     box: np.ndarray
     group: np.ndarray
-
-    def where(self, chosen: np.ndarray) -> "Objects":
-        return Objects(self.box[chosen], self.group[chosen])
-
-
-def matching(found: Objects, labels: Objects) -> tuple[np.ndarray, np.ndarray]:
-    """Every pair that overlaps enough (equation 5.1), the best overlap first."""
-    i, j = boxes.touching_pairs(found.box, labels.box, found.group, labels.group)
-    overlap = boxes.iou(found.box[i], labels.box[j])
-    order = np.argsort(-overlap, kind="stable")[: np.count_nonzero(overlap >= _MATCH)]
-    return i[order], j[order]
 
 
 def needed_shares(window_shares: np.ndarray, matched: np.ndarray, objects: int) -> np.ndarray:
@@ -51,18 +39,14 @@ def wilson(share: float, count: int) -> tuple[float, float]:
 
 def judge(found: Objects, scores: np.ndarray, labels: Objects, ignored: np.ndarray) -> np.ndarray:
     """As COCO does, the surest first: 1 for a true detection, 0 for a false one, -1 for an ignored one."""
-    i, j = matching(found, labels.where(~ignored))
-    verdicts, taken = np.zeros(len(scores), int), set()
-    for pair in np.lexsort((i, -scores[i])).tolist():
-        if not verdicts[i[pair]] and j[pair] not in taken:
-            verdicts[i[pair]] = 1
-            taken.add(j[pair])
-    crowds = labels.where(ignored)
+    counted, crowds = (Objects(labels.box[chosen], labels.group[chosen]) for chosen in (~ignored, ignored))
+    verdicts = np.zeros(len(scores), int)
     i, j = boxes.touching_pairs(found.box, crowds.box, found.group, crowds.group)
-    within = i[
-        boxes.area(boxes.intersection(found.box[i], crowds.box[j])) >= _MATCH * boxes.area(found.box[i])
-    ]
-    verdicts[within[verdicts[within] == 0]] = -1
+    in_crowd = boxes.area(boxes.intersection(found.box[i], crowds.box[j]))
+    verdicts[i[in_crowd >= boxes.MATCH * boxes.area(found.box[i])]] = -1
+    i, j = boxes.matching_pairs(found.box, counted.box, found.group, counted.group)
+    order = np.lexsort((i, -scores[i]))
+    verdicts[i[order][boxes.first_come(i[order], len(scores) + j[order])]] = 1
     return verdicts
 
 
@@ -87,6 +71,5 @@ def precision_and_recall(inside: np.ndarray, outside: np.ndarray, values: np.nda
 
 
 def f_measure(precision: np.ndarray, recall: np.ndarray) -> np.ndarray:
-    return (
-        (1 + _F_BETA_SQUARED) * precision * recall / np.maximum(_F_BETA_SQUARED * precision + recall, 1e-12)
-    )
+    weighted = _F_BETA_SQUARED * precision + recall
+    return (1 + _F_BETA_SQUARED) * precision * recall / np.maximum(weighted, 1e-12)

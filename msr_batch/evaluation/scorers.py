@@ -10,7 +10,7 @@ from msr_batch.detections.merge import merge
 from msr_batch.engine.task import Task
 from msr_batch.errors import SettingsError
 from msr_batch.evaluation.flawless import flawless_windows
-from msr_batch.evaluation.measures import matching, needed_shares
+from msr_batch.evaluation.measures import needed_shares
 from msr_batch.evaluation.tables import Tables, Variant, variant_of
 from msr_batch.scorers.saliency import surveyor
 from msr_batch.scorers.tuned.examples import Examples
@@ -65,7 +65,8 @@ class ScorerComparison:
         findings = log.findings(log.run("detecting", self.slices.everything))
         self.found = findings.detections if self.slicing.packs else findings.sightings
         self.octave, self.box = findings.in_octave(self.found)
-        self.matching, self.matched = matching(*self._objects(self.found))
+        found, labels = self._objects(self.found)
+        self.matching, self.matched = boxes.matching_pairs(found.box, labels.box, found.group, labels.group)
         blank = dict.fromkeys(("scorer", "beta", "contrast", "resolution"))
         self._add_detection(blank, 1.0, findings.detections)
 
