@@ -6,7 +6,7 @@ import pickletools
 import sys
 import types
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from operator import attrgetter
@@ -20,7 +20,7 @@ from msr_batch.config import DetectorOptions
 from msr_batch.detections.predictions import PREDICTION, from_rows
 from msr_batch.detectors.answers import Inspector
 from msr_batch.detectors.dependencies import Dependencies, watching
-from msr_batch.detectors.protocol import CanvasDetector, Detector, WindowDetector, input_size
+from msr_batch.detectors.protocol import CanvasDetector, Detector, WindowDetector, input_size, numbered
 from msr_batch.digest import digest
 from msr_batch.errors import DetectorError
 from msr_batch.options import pair
@@ -36,11 +36,7 @@ class _Function(Detector):
 
     def __init__(self, name: str, function: Any, uses: Dependencies, options: DetectorOptions) -> None:
         self._name, self._function, self._uses, self.size_xy = name, function, uses, input_size(options)
-        names = getattr(function, "labels", {})
-        self.labels = {
-            int(key): str(label)
-            for key, label in (names.items() if isinstance(names, Mapping) else enumerate(names))
-        }
+        self.labels = numbered(getattr(function, "labels", {}))
         self.defaults = {"stretch": "none", "bands": "all"} if getattr(function, "raw", False) else {}
         if hasattr(function, "bands"):
             self.defaults |= {"bands": function.bands}

@@ -11,7 +11,7 @@ from msr_batch.config import DetectorOptions
 from msr_batch.detectors.answers import Inspector
 from msr_batch.detectors.batching import Batching
 from msr_batch.detectors.layouts import LAYOUTS, Shape, choose_layout, decode, named_layout
-from msr_batch.detectors.protocol import DEFAULT_SIZE, CanvasDetector, input_size
+from msr_batch.detectors.protocol import DEFAULT_SIZE, CanvasDetector, input_size, numbered
 from msr_batch.detectors.thresholds import with_open_thresholds
 from msr_batch.errors import DetectorError, explained
 from msr_batch.runtime import session
@@ -31,7 +31,7 @@ class OnnxDetector(CanvasDetector):
         self.min_score = max([self.min_score, *built_in])
         self._session = session(model, options.device)
         metadata = self._session.get_modelmeta().custom_metadata_map
-        self.labels = _labels(metadata)
+        self.labels = numbered(ast.literal_eval(metadata.get("names", "{}")))
         self._describe_inputs(options, metadata)
         self._describe_outputs(options, metadata)
         self._describe_pixels(options)
@@ -136,11 +136,3 @@ class OnnxDetector(CanvasDetector):
             inputs[self._sizes[0].name] = np.tile(np.array(self.size_xy, np.int64), (len(batch), 1))
         outputs = self._session.run(self._outputs, inputs)
         return np.dstack(outputs) if len(outputs) > 1 else outputs[0]
-
-
-def _labels(metadata: dict[str, str]) -> dict[int, str]:
-    names = ast.literal_eval(metadata.get("names", "{}"))
-    return {
-        int(number): str(name)
-        for number, name in (names.items() if isinstance(names, dict) else enumerate(names))
-    }

@@ -74,3 +74,9 @@ class Recipe:
 
 def input_size(options: DetectorOptions, default: int | tuple[int, int] = DEFAULT_SIZE) -> tuple[int, int]:
     return pair(options.input_size or default)
+
+
+def numbered(names: Any) -> dict[int, str]:
+    """The names of classes, from a list or a mapping."""
+    pairs = names.items() if isinstance(names, Mapping) else enumerate(names)
+    return {int(number): str(name) for number, name in pairs}

@@ -25,11 +25,6 @@ def flawless_windows(
     fill = np.log((sizes / lattice.window_xy).max(axis=1))
     misfit = np.where(boxes.area(fitting) > 0, np.maximum(fill, np.log(_LEAST_FILL) - fill), np.inf)
     kept = (misfit <= 0) | (boxes.best_per_key(label, -misfit) & np.isfinite(misfit))
-    cells = np.rint((boxes.centres(box) - lattice.middle_xy) / lattice.stride_xy).clip(
-        fitting[:, :2], fitting[:, 2:] - 1
-    )
-    return (
-        octave[kept],
-        boxes.from_centres(np.hstack([cells * lattice.stride_xy + lattice.middle_xy, sizes]))[kept],
-        label[kept],
-    )
+    cells = np.rint((boxes.centres(box) - lattice.middle_xy) / lattice.stride_xy)
+    centres = cells.clip(fitting[:, :2], fitting[:, 2:] - 1) * lattice.stride_xy + lattice.middle_xy
+    return octave[kept], boxes.from_centres(np.hstack([centres, sizes]))[kept], label[kept]

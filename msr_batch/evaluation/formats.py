@@ -13,6 +13,7 @@ import shapely
 import yaml
 
 from msr_batch import storage
+from msr_batch.detectors.protocol import numbered
 from msr_batch.errors import SourceError, explained
 from msr_batch.imagery.layers import in_pixels, read_layer
 from msr_batch.imagery.scene import Scene
@@ -28,7 +29,7 @@ class ImageLabels:
     classes: list[str] = field(default_factory=list)
     ignored: list[bool] = field(default_factory=list)  # crowds and difficult objects count neither way
     relative: bool = False  # the boxes are in shares of the image
-    size_xy: tuple[int, int] | None = None
+    size_xy: tuple[int, int] = (0, 0)  # if it is stated
     scene: int | None = None
     mask: str | None = None
 
@@ -45,12 +46,10 @@ def read_coco(file: str) -> list[ImageLabels] | None:
         return None
     try:
         names = {key: str(each["name"]) for key, each in _by_id(document.get("categories", ())).items()}
-        images = {
-            key: ImageLabels(
-                [str(each["file_name"])], size_xy=(int(each.get("width") or 0), int(each.get("height") or 0))
-            )
-            for key, each in _by_id(document["images"]).items()
-        }
+        images = {}
+        for key, each in _by_id(document["images"]).items():
+            size_xy = int(each.get("width") or 0), int(each.get("height") or 0)
+            images[key] = ImageLabels([str(each["file_name"])], size_xy=size_xy)
         for each in document["annotations"]:
             key = _text(each["image_id"])
             image = images.setdefault(key, ImageLabels([f"the image with the id {key}"]))
@@ -59,9 +58,8 @@ def read_coco(file: str) -> list[ImageLabels] | None:
             image.classes.append(names.get(category := _text(each.get("category_id", 0)), category))
             image.ignored.append(bool(int(each.get("iscrowd") or 0)))
     except (KeyError, AttributeError, TypeError) as error:
-        raise ValueError(
-            f"it is not COCO with images, annotations and boxes: {type(error).__name__} {error}"
-        ) from None
+        cause = f"{type(error).__name__} {error}"
+        raise ValueError(f"it is not COCO with images, annotations and boxes: {cause}") from None
     return list(images.values())
 
 
@@ -81,20 +79,21 @@ def read_voc(file: str) -> ImageLabels:
     if root.tag != "annotation":
         raise ValueError("it is not Pascal VOC: it must start with <annotation>")
 
-    def number(element: ElementTree.Element, path: str) -> float:
-        if not (text := (element.findtext(path) or "").strip()):
-            raise ValueError(f"an object has no {path}")
-        return float(text)
+    def text(element: ElementTree.Element, path: str) -> str:
+        return (element.findtext(path) or "").strip()
 
-    width, height = (
-        int(float((root.findtext(f"size/{side}") or "").strip() or 0)) for side in ("width", "height")
-    )
+    def number(element: ElementTree.Element, path: str) -> float:
+        if not text(element, path):
+            raise ValueError(f"an object has no {path}")
+        return float(text(element, path))
+
+    width, height = (int(float(text(root, f"size/{side}") or 0)) for side in ("width", "height"))
     image = ImageLabels([file, root.findtext("filename") or file], size_xy=(width, height))
     for each in root.findall("object"):
         x0, y0, x1, y1 = (number(each, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
         image.boxes.append((x0 - 1, y0 - 1, x1, y1))  # its pixels count from 1
-        image.classes.append(each.findtext("name") or "")
-        image.ignored.append((each.findtext("difficult") or "").strip().lower() in ("1", "true"))
+        image.classes.append(text(each, "name"))
+        image.ignored.append(text(each, "difficult").lower() in ("1", "true"))
     return image
 
 
@@ -151,7 +150,7 @@ def _names_in(file: str) -> dict[int, str]:
         names = list(filter(str.strip, text.splitlines()))
     if isinstance(names, str):
         raise ValueError("`names` must be a list, or give a name for each number")
-    return {int(key): name for key, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+    return numbered(names)
 
 
 def read_vector(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iterator[ImageLabels]:
@@ -167,8 +166,7 @@ def read_vector(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iter
         held = np.flatnonzero(shapely.area(parts) > 0).tolist()
         for index in held:
             seen[index] += parts[index].area / placed[index].area
-        yield ImageLabels(
-            [], list(shapely.bounds(parts[held])), [classes[index] for index in held], scene=number
-        )
+        names = [classes[index] for index in held]
+        yield ImageLabels([], list(shapely.bounds(parts[held])), names, scene=number)
     for index in (index for index in range(len(layer)) if seen[index] < 0.9):
         problems.append(f"{file}: feature {index + 1} lies {'partly ' * bool(seen[index])}outside the images")

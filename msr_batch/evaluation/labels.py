@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
+import shapely
 
 from msr_batch import storage
 from msr_batch.detections import boxes
@@ -26,50 +27,43 @@ _LAYERS = {".geojson", ".gpkg", ".shp", ".fgb", ".parquet"}
 _MASKS = {".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg"}
 
 
-@dataclass
-class Labels:
+class Labels(NamedTuple):
     objects: np.ndarray  # in the scenes' pixels
-    masks: dict[int, str] = field(default_factory=dict)  # the location of each scene's
-    problems: list[str] = field(default_factory=list)
+    masks: dict[int, str]  # the location of each scene's
+    problems: list[str]
 
 
 def read_labels(path: str, scenes: Sequence[Scene], boxes_of_masks: bool) -> Labels:
-    labels, rows, index = Labels(np.empty(0, LABEL)), [], _Index(scenes)
     with explained(SourceError, f"cannot read the labels {path}", path):
         files = _files(storage.absolute(path), scenes)
-    owners: dict[int, str] = {}
-    names_in = cache(formats.yolo_names)
+    rows, masks, problems, owners = [], {}, list[str](), dict[int, str]()
+    index, names_in = _Index(scenes), cache(formats.yolo_names)
     for file in files:
         with explained(SourceError, f"cannot read the labels {file}", file):
-            for image in _read(file, scenes, names_in, labels.problems):
+            for image in _read(file, scenes, names_in, problems):
                 scene = index.find(image.names) if image.scene is None else image.scene
                 if scene is None and len(files) == len(scenes) == 1 and image.mask:
                     scene = 0
                 if scene is None:
-                    labels.problems.append(f"{file} names {image.names[0]}, which is not among the images")
+                    problems.append(f"{file} names {image.names[0]}, which is not among the images")
                     continue
                 if image.scene is None and (first := owners.setdefault(scene, file)) != file:
-                    raise ValueError(
-                        f"{first} labels {scenes[scene].name} too; give the folder of one of them"
-                    )
+                    name = scenes[scene].name
+                    raise ValueError(f"{first} labels {name} too; give the folder of one of them")
                 if image.mask:
-                    labels.masks[scene] = image.mask
+                    masks[scene] = image.mask
                     image = mask_objects(image, scenes[scene]) if boxes_of_masks else image
-                rows += _placed(image, scene, scenes[scene], file, labels.problems)
-    labels.objects = objects = np.array(rows, LABEL)
-    spellings: dict[str, str] = {}
+                rows += _placed(image, scene, scenes[scene], file, problems)
+    objects, spellings = np.array(rows, LABEL), dict[str, str]()
     objects["name"] = [spellings.setdefault(folded(name), name) for name in objects["name"]]
-    labels.problems = list(map(as_shown, _with_duplicates(labels.problems, objects, scenes)))
-    if not rows and (boxes_of_masks or not labels.masks):
-        raise SourceError(
-            f"no label in {path} lies in any of the images"
-            + "".join(f": {why}" for why in labels.problems[:1])
-        )
+    problems = list(map(as_shown, _with_duplicates(problems, objects, scenes)))
+    if not rows and (boxes_of_masks or not masks):
+        raise SourceError(": ".join([f"no label in {path} lies in any of the images", *problems[:1]]))
     if rows and objects["ignored"].all():
         raise SourceError(
             f"every label in {path} is marked as a crowd or as difficult, so there is nothing to count"
         )
-    return labels
+    return Labels(objects, masks, problems)
 
 
 def _with_duplicates(problems: list[str], objects: np.ndarray, scenes: Sequence[Scene]) -> list[str]:
@@ -95,26 +89,17 @@ def _files(location: str, scenes: Sequence[Scene]) -> list[str]:
     if files.info(location)["type"] == "file":
         return [location]
     images, by_kind = {scene.source.location for scene in scenes}, defaultdict(list)
-    found = (
-        files.unstrip_protocol(each) if storage.is_url(location) else each for each in files.find(location)
-    )
+    found = files.find(location)
+    found = map(files.unstrip_protocol, found) if storage.is_url(location) else found
     for file in without_outputs(sorted(found), location):
         name, suffix = storage.name_of(file).name.lower(), storage.suffix(file)
-        if (
-            file not in images
-            and name[0] != "."
-            and name not in formats.NAME_FILES
-            and not name.endswith(".aux.xml")
-        ):
-            kind = "masks" if suffix in _MASKS else "layers" if suffix in _LAYERS else suffix
-            by_kind[kind].append(file)
-    kinds = [kind for kind in (".xml", ".txt", ".json", "layers") if kind in by_kind] or ["masks"] * (
-        "masks" in by_kind
-    )
-    if len(kinds) != 1:
-        raise ValueError(
-            f"it holds labels of several kinds ({', '.join(kinds)})" if kinds else "it holds no labels"
-        )
+        if not (file in images or name[0] == "." or name in formats.NAME_FILES or name.endswith(".aux.xml")):
+            by_kind["masks" if suffix in _MASKS else "layers" if suffix in _LAYERS else suffix].append(file)
+    kinds = [kind for kind in (".xml", ".txt", ".json", "layers") if kind in by_kind] or ["masks"]
+    if len(kinds) > 1:
+        raise ValueError(f"it holds labels of several kinds ({', '.join(kinds)})")
+    if kinds[0] not in by_kind:
+        raise ValueError("it holds no labels")
     return by_kind[kinds[0]]
 
 
@@ -141,31 +126,22 @@ def _placed(image: ImageLabels, number: int, scene: Scene, file: str, problems: 
     box = np.array(image.boxes, float).reshape(-1, 4) * (np.tile(bounds[2:], 2) if image.relative else 1)
     if not np.isfinite(box).all():
         raise ValueError("a box's coordinates must be numbers")
-    if image.size_xy and all(image.size_xy) and image.size_xy != scene.header.bounds()[2:]:
-        problems.append(
-            f"{file} says that {scene.name} is {image.size_xy[0]} x {image.size_xy[1]} px, and it is not"
-        )
-    inside, overhang = boxes.intersection(box, bounds), -boxes.room(box, bounds).min(axis=1, initial=0)
+    if all(image.size_xy) and image.size_xy != scene.header.bounds()[2:]:
+        width, height = image.size_xy
+        problems.append(f"{file} says that {scene.name} is {width} x {height} px, and it is not")
     rows = []
-    for whole, part, over, name, ignored in zip(
-        box, inside, overhang, image.classes, image.ignored or [False] * len(box), strict=True
-    ):
+    for whole, name, ignored in zip(box, image.classes, image.ignored or [False] * len(box), strict=True):
+        part = boxes.intersection(whole, bounds)
         what = f"{file}: the box {whole.round(1).tolist()}"
         if not boxes.area(part):
             problems.append(f"{what} is empty or lies outside {scene.name}, and was left out")
             continue
-        if over > _OVERHANG:
+        if boxes.room(whole, bounds).min() < -_OVERHANG:
             problems.append(f"{what} lies partly outside {scene.name}, and was cut to it")
         placed = part * np.tile(scene.zoom_xy, 2)
-        if scene.area is None or _in_area(scene, placed):
+        if scene.area is None or shapely.intersects_xy(scene.area, *boxes.centres(placed)):
             rows.append((number, placed, " ".join(normalize("NFC", name).split()) or "object", ignored))
     return rows
-
-
-def _in_area(scene: Scene, box: np.ndarray) -> bool:
-    import shapely
-
-    return bool(shapely.intersects_xy(scene.area, *boxes.centres(box)))
 
 
 class _Index:

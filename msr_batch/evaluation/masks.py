@@ -8,6 +8,7 @@ import numpy as np
 
 from msr_batch.config import SceneOptions
 from msr_batch.evaluation.formats import ImageLabels
+from msr_batch.grid import Rect
 from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import Scene, describe
@@ -22,13 +23,14 @@ def open_mask(location: str, like: Scene) -> Scene:
     return mask
 
 
-def marked(values: np.ndarray) -> np.ndarray:
+def marked(mask: Scene, rect: Rect) -> np.ndarray:
     """A black and white mask may be smoothed, so it is cut at half. Others mark with any value but 0."""
-    counts = (
-        np.bincount(values.max(axis=2).ravel(), minlength=256) if values.dtype == np.uint8 else np.zeros(256)
-    )
+    with closing(Reader.open(mask)) as reader:
+        values = reader.read_input(1, rect).pixels
+    peaks = values.max(axis=2)
+    counts = np.bincount(peaks.ravel(), minlength=256) if values.dtype == np.uint8 else np.zeros(256)
     is_white = (values == 255).all(axis=2).any() and counts[255] > counts[8:248].sum()
-    return values.max(axis=2) > (127 if is_white else 0)
+    return peaks > (127 if is_white else 0)
 
 
 def mask_objects(image: ImageLabels, scene: Scene) -> ImageLabels:
@@ -36,12 +38,8 @@ def mask_objects(image: ImageLabels, scene: Scene) -> ImageLabels:
     assert image.mask
     mask = open_mask(image.mask, scene)
     if mask.bounds.area > _LARGEST_MASK:
-        raise ValueError(
-            f"a mask of objects can have up to {_LARGEST_MASK / 1e6:.0f} Mpx; give polygons instead"
-        )
-    with closing(Reader.open(mask)) as reader:
-        stats = cv2.connectedComponentsWithStats(
-            marked(reader.read_input(1, mask.bounds).pixels).view(np.uint8)
-        )[2]
+        most = _LARGEST_MASK / 1e6
+        raise ValueError(f"a mask of objects can have up to {most:.0f} Mpx; give polygons instead")
+    stats = cv2.connectedComponentsWithStats(marked(mask, mask.bounds).view(np.uint8))[2]
     found = [(x, y, x + width, y + height) for x, y, width, height, _ in np.array(stats)[1:].tolist()]
     return dataclasses.replace(image, boxes=found, classes=["object"] * len(found))

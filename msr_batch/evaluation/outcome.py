@@ -45,12 +45,8 @@ class Evaluation:
 
     def __repr__(self) -> str:
         lines = []
-        for name in (name for name in ("tradeoff", "detection", "saliency") if name in self.tables):
-            lines += [
-                *_aligned(self.tables[name][:_ROWS_SHOWN]),
-                *["..."] * (len(self.tables[name]) > _ROWS_SHOWN),
-                "",
-            ]
+        for rows in filter(None, map(self.tables.get, ("tradeoff", "detection", "saliency"))):
+            lines += [*_aligned(rows[:_ROWS_SHOWN]), *["..."] * (len(rows) > _ROWS_SHOWN), ""]
         lines += [f"Note: {problem}." for problem in self.problems[:_PROBLEMS_SHOWN]]
         if len(self.problems) > _PROBLEMS_SHOWN:
             lines.append(f"evaluation.json lists all {len(self.problems)} notes.")
@@ -72,13 +68,8 @@ def _plot(name: str, curves: dict[str, list[list[float]]]) -> bytes:
     figure, content = Figure((8, 5), layout="constrained"), io.BytesIO()
     axes = figure.subplots()
     for index, (label, (x, y)) in enumerate(curves.items()):
-        axes.plot(
-            x,
-            y,
-            label=label.replace("$", r"\$"),
-            linestyle=("-", "--", ":", "-.")[index // 10 % 4],
-            marker="o" * (len(x) == 1),
-        )
+        line = ("-", "--", ":", "-.")[index // 10 % 4]  # the colours repeat after ten
+        axes.plot(x, y, label=label.replace("$", r"\$"), linestyle=line, marker="o" * (len(x) == 1))
     axes.set(xlabel=_PLOTS[name][0], ylabel=_PLOTS[name][1])
     axes.set(**{"yscale": "symlog"} if name == "octaves" else {"ylim": (-0.01, 1.01)})
     axes.grid(alpha=0.3)

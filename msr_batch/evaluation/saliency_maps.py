@@ -1,7 +1,6 @@
 """Compare saliency maps with masks, pixel by pixel."""
 
 from collections import defaultdict
-from contextlib import closing
 
 import numpy as np
 
@@ -14,13 +13,13 @@ from msr_batch.evaluation.measures import precision_and_recall
 from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.evaluation.tables import add_saliency, variant_of
 from msr_batch.grid import Rect
-from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import Scene
 from msr_batch.scorers.saliency_method import SaliencyMethod
 from msr_batch.search.window_scores import WindowScores
 from msr_batch.stages.workspace import Workspace
 
 _DROPPED_BITS = 13  # of a float32, which leaves its range and ten bits of precision
+_CODES = 2 ** (31 - _DROPPED_BITS)
 
 
 def compare_maps(
@@ -31,15 +30,9 @@ def compare_maps(
     for scene, location in masks.items():
         with explained(SourceError, f"cannot use the mask {location}"):
             mask = open_mask(location, job.scenes[scene])
+        octave = int(job.octaves.first_of(np.array(scene)))
         for tile in mask.bounds.split(job.tile_size, job.tile_size):
-            tasks.append(
-                Task(
-                    count_values,
-                    (int(job.octaves.first_of(np.array(scene))), mask, tile, methods),
-                    None,
-                    tile.area,
-                )
-            )
+            tasks.append(Task(count_values, (octave, mask, tile, methods), None, tile.area))
             scenes.append(scene)
     by_scene = defaultdict(list)
     for scene, record in zip(scenes, scores.runner.run("saliency", tasks), strict=True):
@@ -56,20 +49,12 @@ def count_values(
     workspace: Workspace, octave: int, mask: Scene, tile: Rect, methods: list[SaliencyMethod]
 ) -> Record:
     """For each map: how many pixels of each value lie inside the mask and outside it, and those values."""
-    with closing(Reader.open(mask)) as reader:
-        inside = marked(reader.read_input(1, tile).pixels)
-    record = {}
+    inside, record = marked(mask, tile), {}
     for index, method in enumerate(methods):
         values = method.picture(workspace.octave(octave), tile, 1)
         valid, codes = ~np.isnan(values), np.abs(values).view(np.uint32) >> _DROPPED_BITS
-        counts = np.array(
-            [
-                np.bincount(codes[valid & side], minlength=2 ** (31 - _DROPPED_BITS))
-                for side in (inside, ~inside)
-            ]
-        )
+        counts = np.array([np.bincount(codes[valid & side], minlength=_CODES) for side in (inside, ~inside)])
         present = np.flatnonzero(counts.any(axis=0))
-        record[str(index)] = np.vstack(
-            [counts[:, present], (present.astype(np.uint32) << _DROPPED_BITS).view(np.float32)]
-        )
+        levels = (present.astype(np.uint32) << _DROPPED_BITS).view(np.float32)
+        record[str(index)] = np.vstack([counts[:, present], levels])
     return record

@@ -14,6 +14,7 @@ from msr_batch.scorers.saliency_method import SaliencyMethod
 
 Variant = dict[str, Any]  # the scorer, beta, contrast and resolution
 _ALL = "all"
+_RATES = np.linspace(0, 1, 400) ** 2  # of selection, along a curve
 
 
 def variant_of(settings: Settings) -> Variant:
@@ -55,29 +56,17 @@ class Tables:
     def tradeoff(self, variant: Variant, needed: np.ndarray, budgets: Sequence[float]) -> None:
         findable = ~np.isnan(needed) & ~self.labels["ignored"]
         classes = sorted(set(self.labels["name"][findable]))
-        members = [
-            (_ALL, findable),
-            *((name, findable & (self.labels["name"] == name)) for name in classes if len(classes) > 1),
-        ]
-        for name, chosen in members:
+        members = [(name, findable & (self.labels["name"] == name)) for name in classes if len(classes) > 1]
+        for name, chosen in [(_ALL, findable), *members]:
+            objects = int(chosen.sum())
             for wsr in budgets:
-                lost = float(measures.sfnr(needed[chosen], wsr)) if chosen.any() else None
-                lower, upper = (None, None) if lost is None else measures.wilson(lost, int(chosen.sum()))
-                row = {
-                    "class": name,
-                    "objects": int(chosen.sum()),
-                    "wsr": wsr,
-                    "sfnr": lost,
-                    "lower": lower,
-                    "upper": upper,
-                }
-                self.evaluation.tables["tradeoff"].append(variant | row)
-            if chosen.any() and (chosen is findable or len(classes) <= 8):
-                wsr_steps = np.linspace(0, 1, 400) ** 2
+                lost = float(measures.sfnr(needed[chosen], wsr)) if objects else None
+                lower, upper = (None, None) if lost is None else measures.wilson(lost, objects)
+                row = {"class": name, "objects": objects, "wsr": wsr, "sfnr": lost}
+                self.evaluation.tables["tradeoff"].append(variant | row | {"lower": lower, "upper": upper})
+            if objects and (chosen is findable or len(classes) <= 8):
                 label = name_of(variant) + f": {name}" * (chosen is not findable)
-                self.evaluation.add_curve(
-                    "tradeoff", label, wsr_steps, measures.sfnr(needed[chosen], wsr_steps)
-                )
+                self.evaluation.add_curve("tradeoff", label, _RATES, measures.sfnr(needed[chosen], _RATES))
 
     def detection(
         self, variant: Variant, wsr: float, found: Objects, scores: np.ndarray, labels: Objects
@@ -89,43 +78,22 @@ class Tables:
         for kind in np.unique(kinds[~ignored]).tolist():
             own, objects = found.group // self._scenes == kind, int(((kinds == kind) & ~ignored).sum())
             true, false = measures.running_counts(verdicts[own], scores[own])
-            rows.append(
-                self._row(
-                    self.labels["name"][kinds == kind][0],
-                    objects,
-                    true,
-                    false,
-                    measures.average_precision(true, false, objects),
-                )
-            )
+            ap = measures.average_precision(true, false, objects)
+            rows.append(self._row(self.labels["name"][kinds == kind][0], objects, true, false) | {"ap": ap})
         true, false = measures.running_counts(verdicts, scores)
-        overall = self._row(
-            _ALL, counted, true, false, float(np.mean([row["ap"] for row in rows])) if rows else None
-        )
-        self.evaluation.tables["detection"] += [
-            variant | {"wsr": wsr} | row for row in (overall, *rows * (len(rows) > 1))
-        ]
-        label = (
-            f"{name_of(variant)} at {wsr:.0%} WSR"
-            if wsr < 1 and name_of(variant)
-            else "no selection"
-            if variant
-            else "the run"
-        )
-        self.evaluation.add_curve(
-            "detection", label, np.append(0, false) / self._scenes, np.append(0, true) / max(counted, 1)
-        )
+        mean_ap = float(np.mean([row["ap"] for row in rows])) if rows else None
+        rows = [self._row(_ALL, counted, true, false) | {"ap": mean_ap}, *rows * (len(rows) > 1)]
+        self.evaluation.tables["detection"] += [variant | {"wsr": wsr} | row for row in rows]
+        label = "no selection" if variant else "the run"
+        if wsr < 1 and name_of(variant):
+            label = f"{name_of(variant)} at {wsr:.0%} WSR"
+        fppi, tpr = np.append(0, false) / self._scenes, np.append(0, true) / max(counted, 1)
+        self.evaluation.add_curve("detection", label, fppi, tpr)
 
-    def _row(
-        self, name: str, objects: int, true: np.ndarray, false: np.ndarray, ap: float | None
-    ) -> dict[str, Any]:
+    def _row(self, name: str, objects: int, true: np.ndarray, false: np.ndarray) -> dict[str, Any]:
         hits, others = int(true.max(initial=0)), int(false.max(initial=0))
-        rates = {
-            "tpr": hits / max(objects, 1),
-            "fppi": others / self._scenes,
-            "precision": hits / max(hits + others, 1),
-        }
-        return {"class": name, "objects": int(objects), **rates, "ap": ap}
+        tpr, fppi, precision = hits / max(objects, 1), others / self._scenes, hits / max(hits + others, 1)
+        return {"class": name, "objects": objects, "tpr": tpr, "fppi": fppi, "precision": precision}
 
     def octaves(
         self, variant: Variant, scales: np.ndarray, counts: np.ndarray, budgets: Sequence[float]
@@ -138,20 +106,14 @@ class Tables:
                 for scale, windows, selected in rows
             ]
         self.evaluation.curves["octaves"].setdefault("all windows", [scales.tolist(), counts[:, 0].tolist()])
-        self.evaluation.add_curve(
-            "octaves", f"{name_of(variant)} at {budgets[0]:.0%} WSR", scales, counts[:, 1]
-        )
+        label = f"{name_of(variant)} at {budgets[0]:.0%} WSR"
+        self.evaluation.add_curve("octaves", label, scales, counts[:, 1])
 
 
 def add_saliency(evaluation: Evaluation, variant: Variant, curves: list[np.ndarray]) -> None:
     """From each image's precision and recall."""
     precision, recall = np.mean(curves, axis=0)
     best = int(np.argmax(scores := measures.f_measure(precision, recall)))
-    row = {
-        "images": len(curves),
-        "max_f": float(scores[best]),
-        "precision": float(precision[best]),
-        "recall": float(recall[best]),
-    }
-    evaluation.tables["saliency"].append(variant | row)
+    row = {"max_f": float(scores[best]), "precision": float(precision[best]), "recall": float(recall[best])}
+    evaluation.tables["saliency"].append(variant | {"images": len(curves)} | row)
     evaluation.add_curve("saliency", name_of(variant), recall, precision)
