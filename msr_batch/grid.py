@@ -89,9 +89,8 @@ class SliceGrid:
     def cores(self, index_xy: np.ndarray, extent_xy: np.ndarray) -> np.ndarray:
         corner = index_xy * self.step_xy + self.margin_xy
         last = index_xy == self.count_xy(extent_xy) - 1
-        return np.hstack(
-            [np.where(index_xy == 0, 0, corner), np.where(last, extent_xy, corner + self.step_xy)]
-        )
+        far = np.where(last, extent_xy, corner + self.step_xy)
+        return np.hstack([np.where(index_xy == 0, 0, corner), far])
 
     def owned_by(self, tile: Rect, extent_xy: np.ndarray) -> Rect:
         """Columns and rows of the slices whose corner lies in a tile."""
@@ -110,9 +109,7 @@ class Lattice:
     @property
     def middle_xy(self) -> np.ndarray:
         """From a cell's corner to its window's centre."""
-        return (
-            np.divide(self.window_xy, 2) % self.stride_xy if self.window_xy else np.divide(self.stride_xy, 2)
-        )
+        return np.divide(self.window_xy or self.stride_xy, 2) % self.stride_xy
 
     def covering(self, rect: Rect) -> Rect:
         return rect.scale(1 / self.stride_xy[0], 1 / self.stride_xy[1])
@@ -181,9 +178,8 @@ class Octaves(tuple[Octave, ...]):
 
 def neighbourhoods(octave: np.ndarray, corners: np.ndarray, side: int) -> Iterator[tuple[int, np.ndarray]]:
     """Each octave with the indices of the corners in one of its squares, in reading order."""
-    places, which = np.unique(
-        np.column_stack([octave, corners[:, ::-1] // side]), axis=0, return_inverse=True
-    )
+    squares = np.column_stack([octave, corners[:, ::-1] // side])
+    places, which = np.unique(squares, axis=0, return_inverse=True)
     members = np.split(np.argsort(which, kind="stable"), np.bincount(which).cumsum()[:-1])
     return zip(places[:, 0].tolist(), members, strict=False)
 

@@ -43,9 +43,8 @@ def map_back(
     whole = envelopes[row] + np.tile(shift, 2)
     box = boxes.intersection(whole, visible)
     # A box that has run together with one in the next crop has its centre anywhere.
-    ours = boxes.holds(crops["rect"], boxes.centres(whole)) | (
-        boxes.area(boxes.intersection(box, crops["core"])) > 0
-    )
+    in_core = boxes.area(boxes.intersection(box, crops["core"])) > 0
+    ours = boxes.holds(crops["rect"], boxes.centres(whole)) | in_core
     ours &= (box[:, 2:] > box[:, :2]).all(axis=1)
     for pair in np.flatnonzero(ours).tolist():
         if (cover := covers[index[pair]]) is not None:

@@ -16,21 +16,16 @@ def searched_rects(crops: np.ndarray, octaves: Octaves) -> np.ndarray:
     extent = octaves.extents[octaves.first_of(scene)]
     cores = np.rint(crops["core"] / octaves.scales[crops["octave"], None]).astype(int)
     cores[:, 2:] += _CELL * (cores[:, 2:] >= extent)  # so that a last, partial cell counts
-    numbers = np.unique(scene)
-    bounds = [octaves[first].scene_bounds for first in octaves.first_of(numbers)]
-    squares = [
-        (number, square)
-        for number, whole in zip(numbers, bounds, strict=True)
-        for square in whole.split(_SQUARE, _SQUARE)
+    rows = [
+        (number, *square)
+        for number in np.unique(scene)
+        for square in octaves[octaves.first_of(number)].scene_bounds.split(_SQUARE, _SQUARE)
     ]
-    table = np.array([(number, *square) for number, square in squares], int).reshape(-1, 5)
+    table = np.array(rows, int).reshape(-1, 5)
     i, j = boxes.touching_pairs(table[:, 1:], cores, table[:, 0], scene)
-    parts = [np.empty(0, DETECTION)]
-    for (number, square), held in zip(
-        squares, np.split(j, np.searchsorted(i, np.arange(1, len(squares)))), strict=False
-    ):
-        parts.append(_in_square(cores[held], square, number))
-    return np.concatenate(parts)
+    held = np.split(cores[j], np.searchsorted(i, np.arange(1, len(rows))))
+    parts = (_in_square(own, Rect(*row[1:]), row[0]) for row, own in zip(rows, held, strict=False))
+    return np.concatenate([np.empty(0, DETECTION), *parts])
 
 
 def _in_square(cores: np.ndarray, square: Rect, scene: int) -> np.ndarray:

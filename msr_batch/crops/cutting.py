@@ -54,9 +54,8 @@ def crops_around(
 ) -> np.ndarray:
     """Crops that hold these rectangles, each of which includes its margin."""
     merged, went = combine(rects, grid.size_xy, octave)
-    return make_crops(
-        octave[np.unique(went, return_index=True)[1]], merged, merged - margin * boxes.OUTWARD, look
-    )
+    firsts = np.unique(went, return_index=True)[1]
+    return make_crops(octave[firsts], merged, merged - margin * boxes.OUTWARD, look)
 
 
 def in_block_order(crops: np.ndarray) -> np.ndarray:
@@ -128,10 +127,8 @@ def crops_of_pieces(
     whole = costs >= _WHOLE_SLICE * np.prod(grid.size_xy)
     if whole.any():
         merged, _ = combine(rects[~whole[slice_of]], grid.size_xy)
-    cores = merged - cropping.margin * boxes.OUTWARD
-    return np.concatenate(
-        [make_crops(octave, merged, cores, Look.GLANCE), slice_crops(grid, octave, places[whole], extent_xy)]
-    )
+    glances = make_crops(octave, merged, merged - cropping.margin * boxes.OUTWARD, Look.GLANCE)
+    return np.concatenate([glances, slice_crops(grid, octave, places[whole], extent_xy)])
 
 
 def _pieces(selected: np.ndarray, cells: Rect, stride: int, grid: SliceGrid) -> np.ndarray:

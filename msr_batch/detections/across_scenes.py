@@ -25,8 +25,7 @@ def without_repeats(found: np.ndarray, scenes: Sequence[Scene], merging: Merging
     i, j = np.unique(shapely.STRtree(polygons).query(polygons), axis=1)
     rivals = (i < j) & (scene[i] != scene[j]) & ((label[i] == label[j]) | merging.class_blind)
     i, j = i[rivals], j[rivals]
-    shared, first, second = shapely.area(
-        [shapely.intersection(polygons[i], polygons[j]), polygons[i], polygons[j]]
-    )
+    a, b = polygons[i], polygons[j]
+    shared, first, second = shapely.area([shapely.intersection(a, b), a, b])
     same = (shared >= merging.iou * (first + second - shared)) | (cut[j] & (shared >= 0.6 * second))
     return found[np.sort(order[boxes.suppressors(len(found), i[same], j[same]) == np.arange(len(found))])]

@@ -5,6 +5,8 @@ import numpy as np
 OUTWARD = np.array([-1, -1, 1, 1])
 FAR = 2.0**31  # beyond any scene, where an infinite side will not do
 MATCH = 0.5  # the least IoU of two boxes for one object
+Pairs = tuple[np.ndarray, np.ndarray]  # indices of their first members, and of their second
+Groups = np.ndarray | int  # a number for each box, or one for all
 
 
 def area(boxes: np.ndarray) -> np.ndarray:
@@ -46,9 +48,7 @@ def snap_outward(boxes: np.ndarray, step: int) -> np.ndarray:
     return (np.ceil(boxes * OUTWARD / step) * step * OUTWARD).astype(np.int64)
 
 
-def touching_pairs(
-    a: np.ndarray, b: np.ndarray, a_groups: np.ndarray | int = 0, b_groups: np.ndarray | int = 0
-) -> tuple[np.ndarray, np.ndarray]:
+def touching_pairs(a: np.ndarray, b: np.ndarray, a_groups: Groups = 0, b_groups: Groups = 0) -> Pairs:
     """Indices into `a` and `b` of the boxes that touch and share a group, in order.
 
     Each box is entered in the cells of a grid that it covers, and only those that share a cell are compared.
@@ -61,7 +61,7 @@ def touching_pairs(
     side = max(side, extent.max() / 2**19, 1)
     columns, rows = (extent // side).astype(np.int64) + 1
 
-    def entries(boxes: np.ndarray, groups: np.ndarray | int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def entries(boxes: np.ndarray, groups: Groups) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         x0, y0, x1, y1 = np.floor((boxes - np.tile(low, 2)) / side).astype(np.int64).T
         x1, y1 = np.maximum(x0, x1), np.maximum(y0, y1)  # a label may be drawn backwards
         box, place = runs((x1 - x0 + 1) * (y1 - y0 + 1))
@@ -106,9 +106,7 @@ def suppressors(count: int, better: np.ndarray, worse: np.ndarray) -> np.ndarray
     return np.array(staying, np.intp)
 
 
-def matching_pairs(
-    a: np.ndarray, b: np.ndarray, a_groups: np.ndarray | int = 0, b_groups: np.ndarray | int = 0
-) -> tuple[np.ndarray, np.ndarray]:
+def matching_pairs(a: np.ndarray, b: np.ndarray, a_groups: Groups = 0, b_groups: Groups = 0) -> Pairs:
     """Every pair that overlaps enough to be one object (the thesis's equation 5.1), the best first."""
     i, j = touching_pairs(a, b, a_groups, b_groups)
     overlap = iou(a[i], b[j])
@@ -126,7 +124,7 @@ def first_come(i: np.ndarray, j: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def match(a: np.ndarray, b: np.ndarray, *groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def match(a: np.ndarray, b: np.ndarray, *groups: Groups) -> tuple[np.ndarray, np.ndarray]:
     """Pair boxes one to one, best pairs first. Gives a mask for each side."""
     i, j = matching_pairs(a, b, *groups)
     chosen = first_come(i, len(a) + j)

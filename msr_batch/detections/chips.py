@@ -14,15 +14,12 @@ def chip_rect(box: np.ndarray, bounds: Rect) -> Rect:
     """A square around the box."""
     side = (box[2:] - box[:2]).max()
     reach = side / 2 + max(_AROUND * side, _LEAST_AROUND)
-    return Rect(*boxes.snap_outward(np.tile(boxes.centres(box), 2) + reach * boxes.OUTWARD, 1).tolist()).clip(
-        bounds
-    )
+    square = np.tile(boxes.centres(box), 2) + reach * boxes.OUTWARD
+    return Rect(*boxes.snap_outward(square, 1).tolist()).clip(bounds)
 
 
 def chip_png(reader: Reader, box: np.ndarray) -> bytes:
     """In the source's own pixels."""
-    view = reader.scene.view
-    pixels = view.render(
-        reader.read_level(0, chip_rect(box, reader.scene.header.bounds()), view.shown)
-    ).pixels
+    view, rect = reader.scene.view, chip_rect(box, reader.scene.header.bounds())
+    pixels = view.render(reader.read_level(0, rect, view.shown)).pixels
     return cv2.imencode(".png", pixels[..., ::-1])[1].tobytes()

@@ -35,9 +35,8 @@ def write_geojson(path: Path, layer: "GeoDataFrame", report: Report) -> None:
     polygons[~np.isfinite(shapely.area(polygons))] = None  # such as past the edge of a geostationary disk
     placed = ~shapely.is_missing(polygons)
     polygons[placed] = antimeridian.split(shapely.get_coordinates(polygons[placed]).reshape(-1, 5, 2))
-    _flat(layer.set_geometry(polygons, crs=LON_LAT)).to_file(
-        path, driver="GeoJSON", layer="detections", RFC7946="YES", COORDINATE_PRECISION=9
-    )
+    layer = _flat(layer.set_geometry(polygons, crs=LON_LAT))
+    layer.to_file(path, driver="GeoJSON", layer="detections", RFC7946="YES", COORDINATE_PRECISION=9)
 
 
 def write_geopackage(path: Path, layer: "GeoDataFrame", report: Report) -> None:
@@ -64,11 +63,10 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
 
 
 def write_coco(path: Path, layer: "GeoDataFrame", report: Report) -> None:
+    scenes = (scene for scene in report["scenes"] if scene["status"] != "unreadable")
     images = [
         {"id": number, "file_name": scene["source"], "width": scene["width"], "height": scene["height"]}
-        for number, scene in enumerate(
-            (scene for scene in report["scenes"] if scene["status"] != "unreadable"), 1
-        )
+        for number, scene in enumerate(scenes, 1)
     ]
     image_ids = {image["file_name"]: image["id"] for image in images}
     # The detector's own numbers, so that every run has the same.
@@ -88,9 +86,8 @@ def write_coco(path: Path, layer: "GeoDataFrame", report: Report) -> None:
         for number, row in enumerate(layer.itertuples(), 1)
     ]
     listed = [{"id": number, "name": name} for name, number in categories.items()]
-    path.write_text(
-        json.dumps({"info": {}, "images": images, "categories": listed, "annotations": annotations})
-    )
+    document = {"info": {}, "images": images, "categories": listed, "annotations": annotations}
+    path.write_text(json.dumps(document))
 
 
 def _flat(layer: "GeoDataFrame") -> "GeoDataFrame":

@@ -17,9 +17,8 @@ def layer_crs(scenes: Sequence[Scene]) -> str | None:
     systems = sorted(placed)
     if len(systems) < 2 or all(crs_of(wkt).equals(systems[0], ignore_axis_order=True) for wkt in systems):
         return next(iter(systems), None)
-    common = (
-        LON_LAT if is_on_earth(systems[0]) else (crs_of(systems[0]).geodetic_crs or crs_of(LON_LAT)).to_wkt()
-    )
+    geodetic = crs_of(systems[0]).geodetic_crs or crs_of(LON_LAT)
+    common = LON_LAT if is_on_earth(systems[0]) else geodetic.to_wkt()
     for wkt in systems:
         with explained(SourceError, f"{placed[wkt].name} cannot share a map with the other scenes"):
             reproject(wkt, common, np.zeros(1), np.zeros(1))
@@ -37,9 +36,8 @@ def footprints(
     """Polygons for corners (n, 4, xy) in the sources' pixels, sorted by scene. None if they have no place."""
     numbers, firsts = np.unique(scene_numbers, return_index=True)
     parts = zip(numbers.tolist(), np.split(corners, firsts[1:]), strict=False)
-    points = np.concatenate(
-        [corners[:0], *(_on_map(part, scenes[number].header.georeference, crs) for number, part in parts)]
-    )
+    on_map = (_on_map(part, scenes[number].header.georeference, crs) for number, part in parts)
+    points = np.concatenate([corners[:0], *on_map])
     placed, polygons = np.isfinite(points).all(axis=(1, 2)), np.full(len(points), None)
     points = points[placed]
     if crs and crs_of(crs).is_geographic:

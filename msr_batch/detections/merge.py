@@ -58,10 +58,8 @@ def merge_rest(unsettled: np.ndarray, merging: Merging) -> np.ndarray:
     cut, views = is_cut(found), _views(found, merging)
     i, j = _rivals(found[cut], merging, *_touching(found[cut]))
     joined, seen_by = pieces.join(found[cut], views[cut], np.append(i, j), np.append(j, i))
-    found, seen_by = (
-        np.concatenate([joined, found[~cut]]),
-        seen_by + [{view} for view in views[~cut].tolist()],
-    )
+    found = np.concatenate([joined, found[~cut]])
+    seen_by += [{view} for view in views[~cut].tolist()]
 
     cut, touching = is_cut(found), _touching(found)
     i, j = _rivals(found, merging, *touching)
@@ -87,14 +85,14 @@ def in_reading_order(found: np.ndarray) -> np.ndarray:
     return found[order]
 
 
-def _touching(found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _touching(found: np.ndarray) -> boxes.Pairs:
     """Each pair once, the earlier first."""
     box, scene = np.ascontiguousarray(found["box"]), found["scene"]
     i, j = boxes.touching_pairs(box, box, scene, scene)
     return i[i < j], j[i < j]
 
 
-def _among(chosen: np.ndarray, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _among(chosen: np.ndarray, i: np.ndarray, j: np.ndarray) -> boxes.Pairs:
     both = chosen[i] & chosen[j]
     return i[both], j[both]
 
@@ -107,9 +105,7 @@ def _views(found: np.ndarray, merging: Merging) -> np.ndarray:
     return np.unique((crop << 32) + found["label"], return_inverse=True)[1]
 
 
-def _rivals(
-    found: np.ndarray, merging: Merging, i: np.ndarray, j: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _rivals(found: np.ndarray, merging: Merging, i: np.ndarray, j: np.ndarray) -> boxes.Pairs:
     """The pairs that may be the same object."""
     crop, label = found["crop"], found["label"]
     possible = np.where(label[i] == label[j], merging.windows | (crop[i] != crop[j]), merging.class_blind)
@@ -165,9 +161,8 @@ def _without_echoes(
     measured = shapes.areas(found[i], found[j])
     smaller, larger = np.sort(measured[1:], axis=0)
     on_it = (measured[0] >= _SHARED * smaller) & (label[i] == label[j])
-    echo = np.where(
-        owned[j], on_it & (larger < _OTHER_SIZE * smaller), on_it | (shapes.iou_of(measured) >= merging.iou)
-    )
+    alike = shapes.iou_of(measured) >= merging.iou
+    echo = np.where(owned[j], on_it & (larger < _OTHER_SIZE * smaller), on_it | alike)
     return np.bincount(j[echo], minlength=len(found)) == 0
 
 

@@ -17,18 +17,16 @@ from msr_batch.imagery.scene import Scene
 
 FORMAT_VERSION = 1
 CORNERS = ("x_min", "y_min", "x_max", "y_max")
+_BOX_FIELDS = dict.fromkeys(CORNERS, pa.float64())
 _ROW_GROUP = 2**16
+_Columns = Callable[[np.ndarray, np.ndarray, np.ndarray], list[Any]]  # from records, boxes and corners
 
 
 def write_detections(
     location: str, found: np.ndarray, scenes: Sequence[Scene], labels: Mapping[int, str]
 ) -> None:
     """`found` are sorted by scene."""
-    fields = {
-        "label": pa.string(),
-        **dict.fromkeys(("score", *CORNERS), pa.float64()),
-        "georeferenced": pa.bool_(),
-    }
+    fields = {"label": pa.string(), "score": pa.float64(), **_BOX_FIELDS, "georeferenced": pa.bool_()}
     if turned := shapes.is_turned(found).any():
         fields["corners"] = pa.list_(pa.float64())
     crs, references = layer_crs(scenes), (scene.header.georeference for scene in scenes)
@@ -44,29 +42,21 @@ def write_detections(
 
 
 def write_searched(location: str, rects: np.ndarray, scenes: Sequence[Scene]) -> None:
-    _write(
-        location, rects, scenes, dict.fromkeys(CORNERS, pa.float64()), lambda rows, box, corners: list(box.T)
-    )
+    _write(location, rects, scenes, _BOX_FIELDS, lambda rows, box, corners: list(box.T))
 
 
 def in_source_pixels(found: np.ndarray, scenes: Sequence[Scene]) -> tuple[np.ndarray, np.ndarray]:
     """Their boxes and their corners, which differ from those in the scenes' pixels under `--gsd`."""
     numbers, which = np.unique(found["scene"], return_inverse=True)
     chosen = [scenes[number] for number in numbers.tolist()]
-    zoom, size = np.reshape([(each.zoom_xy, each.header.bounds()[2:]) for each in chosen], (-1, 2, 2))[
-        which
-    ].transpose(1, 0, 2)
-    return np.minimum(found["box"] / np.tile(zoom, 2), np.tile(size, 2)), shapes.corners(found) / zoom[
-        :, None
-    ]
+    zoom = np.reshape([each.zoom_xy for each in chosen], (-1, 2))[which]
+    size = np.reshape([each.header.bounds()[2:] for each in chosen], (-1, 2))[which]
+    box = np.minimum(found["box"] / np.tile(zoom, 2), np.tile(size, 2))
+    return box, shapes.corners(found) / zoom[:, None]
 
 
 def _write(
-    location: str,
-    found: np.ndarray,
-    scenes: Sequence[Scene],
-    fields: dict[str, Any],
-    columns: Callable[..., list[Any]],
+    location: str, found: np.ndarray, scenes: Sequence[Scene], fields: dict[str, Any], columns: _Columns
 ) -> None:
     crs, sources = layer_crs(scenes), np.array([scene.name for scene in scenes], object)
     column = {
@@ -83,6 +73,5 @@ def _write(
             rows = found[start : start + _ROW_GROUP]
             box, corners = in_source_pixels(rows, scenes)
             geometry = shapely.to_wkb(footprints(corners, rows["scene"], scenes, crs))
-            writer.write_table(
-                pa.table([sources[rows["scene"]], *columns(rows, box, corners), geometry], schema=schema)
-            )
+            values = [sources[rows["scene"]], *columns(rows, box, corners), geometry]
+            writer.write_table(pa.table(values, schema=schema))

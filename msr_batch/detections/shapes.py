@@ -50,13 +50,11 @@ def turned_around(pieces: np.ndarray, box: np.ndarray) -> np.ndarray:
 
 def areas(a: np.ndarray, b: np.ndarray, within: np.ndarray | None = None) -> np.ndarray:
     """Pair by pair: what the two share, the first's own, and the second's. Turned ones end at `within`."""
-    result = np.array(
-        [boxes.area(box) for box in (boxes.intersection(a["box"], b["box"]), a["box"], b["box"])]
-    )
+    upright = boxes.intersection(a["box"], b["box"]), a["box"], b["box"]
+    result = np.array([boxes.area(box) for box in upright])
     if (turned := is_turned(a) & is_turned(b)).any():
-        result[:, turned] = polygon_areas(
-            corners(a[turned]), corners(b[turned]), None if within is None else within[turned]
-        )
+        seen = None if within is None else within[turned]
+        result[:, turned] = polygon_areas(corners(a[turned]), corners(b[turned]), seen)
     return result
 
 
@@ -71,9 +69,8 @@ def polygon_areas(a: np.ndarray, b: np.ndarray, within: np.ndarray | None = None
 
     first, second = shapely.polygons(a), shapely.polygons(b)
     if within is not None:
-        first, second = shapely.intersection(
-            [first, second], shapely.box(*within.clip(-boxes.FAR, boxes.FAR).T)
-        )
+        seen = shapely.box(*within.clip(-boxes.FAR, boxes.FAR).T)
+        first, second = shapely.intersection([first, second], seen)
     return shapely.area([shapely.intersection(first, second), first, second])
 
 

@@ -55,9 +55,8 @@ class Georeference:
         assert self.crs_wkt
         crs, places = crs_of(self.crs_wkt), self.to_map(x + np.array([0, 1, 0]), y + np.array([0, 0, 1]))
         if not crs.geodetic_crs:  # a site's own grid
-            lengths = (
-                np.hypot(*(axis[1:] - axis[0] for axis in places)) * crs.axis_info[0].unit_conversion_factor
-            )
+            unit = crs.axis_info[0].unit_conversion_factor
+            lengths = np.hypot(*(axis[1:] - axis[0] for axis in places)) * unit
         else:
             lon, lat = reproject(self.crs_wkt, crs.geodetic_crs.to_wkt(), *places)
             lengths = crs.get_geod().inv(lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:])[2]  # type: ignore[union-attr]

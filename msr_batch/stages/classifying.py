@@ -29,9 +29,8 @@ def classify(workspace: Workspace, crops: np.ndarray, call: DetectorCall) -> Rec
         for number, (x0, y0, x1, y1) in zip(numbers.tolist(), spans.tolist(), strict=True):
             owners[y0:y1, x0:x1] = number
         for part in _parts(owners >= 0, cells.within(cells), lattice)[1]:
-            sightings.append(
-                _judge(detector, image, np.add(part, cells[:2] * 2), owners[part.yx], call.min_score)
-            )
+            placed = np.add(part, cells[:2] * 2)
+            sightings.append(_judge(detector, image, placed, owners[part.yx], call.min_score))
     return call.record(workspace, sightings)
 
 
@@ -42,14 +41,10 @@ def _parts(wanted: np.ndarray, within: Rect, lattice: Lattice) -> tuple[float, l
         return 0, []
     rect = Rect(within.x0 + x, within.y0 + y, within.x0 + x + width, within.y0 + y + height)
     (across, down), window = lattice.pixels(rect.within(rect))[2:], lattice.window_xy or (0, 0)
-    whole = (
-        (across + window[0]) * (down + window[1]) + _CALL if max(across, down) <= _LARGEST_READ else np.inf
-    )
-    if (
-        max(width, height) == 1
-        or max(across, down) <= _SMALLEST_READ
-        or (whole < np.inf and wanted[rect.yx].mean() > 0.8)
-    ):
+    readable = max(across, down) <= _LARGEST_READ
+    whole = (across + window[0]) * (down + window[1]) + _CALL if readable else np.inf
+    small = max(width, height) == 1 or max(across, down) <= _SMALLEST_READ
+    if small or (readable and wanted[rect.yx].mean() > 0.8):
         return whole, [rect]
     halves = [_parts(wanted, half, lattice) for half in _best_cut(wanted[rect.yx], rect, lattice)]
     cost = sum(cost for cost, _ in halves)
@@ -66,13 +61,10 @@ def _best_cut(wanted: np.ndarray, rect: Rect, lattice: Lattice) -> tuple[Rect, R
         low = np.minimum.accumulate(np.where(filled, lines.argmax(axis=1), length))
         high = np.maximum.accumulate(np.where(filled, length - lines[:, ::-1].argmax(axis=1), 0))
         deep = np.maximum.accumulate(filled * np.arange(1, len(lines) + 1))
-        return ((deep * stride[axis] + window[axis]) * ((high - low) * stride[1 - axis] + window[1 - axis]))[
-            :-1
-        ]
+        pixels = (deep * stride[axis] + window[axis]) * ((high - low) * stride[1 - axis] + window[1 - axis])
+        return pixels[:-1]
 
-    costs = [
-        cuts(lines, axis) + cuts(lines[::-1], axis)[::-1] for axis, lines in enumerate((wanted.T, wanted))
-    ]
+    costs = [cuts(each, axis) + cuts(each[::-1], axis)[::-1] for axis, each in enumerate((wanted.T, wanted))]
     # Where cuts are about equal, one near the middle makes more headway.
     tilts = (1 + _EVEN_CUTS * np.abs(np.linspace(-1, 1, len(each))) for each in costs)
     best = int(np.concatenate([each * tilt for each, tilt in zip(costs, tilts, strict=True)]).argmin()) + 1
@@ -93,10 +85,8 @@ def _judge(
     if rect != inside:
         pixels = np.pad(pixels, ((top, bottom), (left, right), (0, 0)), "reflect")  # as OpenCV's gradients do
     if cover is not None:
-        x, y = (
-            np.minimum(at.astype(int), inside[axis + 2] - 1) - inside[axis]
-            for axis, at in enumerate(lattice.centres(Rect(*cells)))
-        )
+        x, y = (at.astype(int) for at in lattice.centres(Rect(*cells)))
+        x, y = np.minimum(x, inside.x1 - 1) - inside.x0, np.minimum(y, inside.y1 - 1) - inside.y0
         wanted = wanted & (cover[np.ix_(y, x)] > 0)
     rows = detector.classify(pixels, wanted, min_score) if wanted.any() else np.empty((0, 4))
     places = rows[:, :2].astype(int)
@@ -106,13 +96,8 @@ def _judge(
     places, octave = places[kept] + cells[:2], image.octave
     box = lattice.windows(np.hstack([places, places + 1])) - np.tile(detector.inset_xy, 2) * boxes.OUTWARD
     found = np.empty(len(places), SIGHTING)
-    found["scene"], found["turned"], found["seen"], found["owned"] = (
-        octave.scene,
-        np.nan,
-        np.inf * boxes.OUTWARD,
-        True,
-    )
+    found["scene"], found["crop"], found["owned"] = octave.scene, crop, True
+    found["turned"], found["seen"] = np.nan, np.inf * boxes.OUTWARD
     found["box"] = np.minimum(box / octave.scale, np.tile(octave.scene_bounds[2:], 2))
     found["score"], found["label"] = rows[kept, 2], rows[kept, 3]
-    found["crop"] = crop
     return found

@@ -49,8 +49,5 @@ def merge_tiles(
         start += stop - first
     settled, unsettled = map(own, merge_near(np.concatenate(parts), merging))
     name = "settled" if len(settled) <= _INLINE else "_settled"
-    return {
-        name: as_detections(in_reading_order(settled)),
-        "count": np.array(len(settled)),
-        "unsettled": unsettled,
-    }
+    settled = as_detections(in_reading_order(settled))
+    return {name: settled, "count": np.array(len(settled)), "unsettled": unsettled}

@@ -26,18 +26,13 @@ def sketch(workspace: Workspace, stored: Stored, places: dict[int, tuple[Rect, f
         if not (rect := lattice.pixels(cells).clip(part).scale(scale)).area:
             continue
         reach = np.ceil(1 / scale / np.array(lattice.stride_xy)).astype(int)
-        best = cv2.dilate(
-            np.nan_to_num(scores.astype(np.float32), nan=-np.inf), np.ones(reach[::-1], np.uint8)
-        )
-        x, y = (
-            (
-                (np.arange(rect[axis], rect[axis + 2]) + 0.5) / scale // lattice.stride_xy[axis] - cells[axis]
-            ).astype(int)
-            for axis in (0, 1)
-        )
-        record[f"scores {len(rows)}"] = (
-            best.take(y, 0, mode="clip").take(x, 1, mode="clip").clip(-6e4).astype(np.float16)
-        )
+        scores = np.nan_to_num(scores.astype(np.float32), nan=-np.inf)
+        best = cv2.dilate(scores, np.ones(reach[::-1], np.uint8))
+        for axis in (0, 1):
+            centres = (np.arange(rect[axis], rect[axis + 2]) + 0.5) / scale
+            under = (centres // lattice.stride_xy[axis] - cells[axis]).astype(int)
+            best = best.take(under, 1 - axis, mode="clip")
+        record[f"scores {len(rows)}"] = best.clip(-6e4).astype(np.float16)
         record[f"pixels {len(rows)}"] = workspace.octave(number).read(scale, rect).pixels
         rows.append((octave.scene, *rect))
     return record | {"places": np.array(rows, int).reshape(-1, 5)}
@@ -50,19 +45,10 @@ def cut_chips(workspace: Workspace, found: np.ndarray) -> Record:
         image = workspace.octave(int(workspace.job.octaves.first_of(found["scene"][index])))
         around = chip_rect(found["box"][index], image.bounds(1))
         zoom = _CHIP / max(around.width, around.height)
-        rect = around.scale(scale := min(zoom, 1))
-        chip = cv2.resize(
-            image.read(scale, rect).pixels,
-            (max(round(around.width * zoom), 1), max(round(around.height * zoom), 1)),
-            interpolation=cv2.INTER_CUBIC,
-        )
-        cv2.polylines(
-            chip,
-            [np.rint((corners[index] - around[:2]) * zoom).astype(np.int32, order="C")],
-            True,
-            BOX_COLOUR,
-            1,
-            cv2.LINE_AA,
-        )
+        pixels = image.read(min(zoom, 1), around.scale(min(zoom, 1))).pixels
+        size_xy = max(round(around.width * zoom), 1), max(round(around.height * zoom), 1)
+        chip = cv2.resize(pixels, size_xy, interpolation=cv2.INTER_CUBIC)
+        outline = np.rint((corners[index] - around[:2]) * zoom).astype(np.int32, order="C")
+        cv2.polylines(chip, [outline], True, BOX_COLOUR, 1, cv2.LINE_AA)
         record[str(index)] = np.frombuffer(jpeg(chip), np.uint8)
     return record
