@@ -28,15 +28,13 @@ _ONNX_ONLY = ("layout", "channel_order", "pixel_scale", "mean", "std")
 
 
 def find_detector(spec: str | Callable[..., Any], settings: DetectorOptions) -> Recipe:
-    options = DetectorOptions(
-        **{name: getattr(settings, name) for name in {*_SHAPING, "device"} if getattr(settings, name)}
-    )
+    given = {name: value for name in {*_SHAPING, "device"} if (value := getattr(settings, name))}
+    options = DetectorOptions(**given)
     name, make, content = _choose(spec)
     if not name.lower().endswith(".onnx") and (idle := [key for key in _ONNX_ONLY if getattr(options, key)]):
         raise DetectorError(f"{flag(idle[0])} is for ONNX models, and would do nothing for {name}")
-    return Recipe(
-        name, digest(content, options.model_dump(include=_SHAPING)), partial(_load, name, make), options
-    )
+    fingerprint = digest(content, options.model_dump(include=_SHAPING))
+    return Recipe(name, fingerprint, partial(_load, name, make), options)
 
 
 def _load(name: str, make: Callable[[DetectorOptions], Detector], options: DetectorOptions) -> Detector:

@@ -27,9 +27,7 @@ class Batching:
             return self._detect(canvases, min_score)
         alone = [self._detect(canvas[None], min_score)[0] for canvas in canvases]
         if telling := [number for number, found in enumerate(alone) if len(_clear(found, min_score))]:
-            order = np.resize(
-                telling, len(canvases)
-            )  # so that every place in the batch has something to find
+            order = np.resize(telling, len(canvases))  # so that each place in the batch has an object
             try:
                 together = self._detect(canvases[order], min_score)
             except DetectorError:

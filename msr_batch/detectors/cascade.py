@@ -58,10 +58,8 @@ class Cascade(WindowDetector):
 
 
 def _bundled(name: str) -> bytes:
-    files = {
-        path.stem.removeprefix("haarcascade_"): path
-        for path in Path(contrib("data").haarcascades).glob("*.xml")
-    }
+    paths = Path(contrib("data").haarcascades).glob("*.xml")
+    files = {path.stem.removeprefix("haarcascade_"): path for path in paths}
     if name not in files:
         raise ValueError(f"OpenCV's cascades here are {', '.join(sorted(files)) or 'missing'}")
     return files[name].read_bytes()

@@ -116,9 +116,8 @@ def _versions(packages: set[str]) -> list[str]:
     """A package's name need not be its distribution's, which lists its files."""
     starts = [f"\n{name}{end}" for name in packages for end in "/."]
     listings = ((each, f"\n{each.read_text('RECORD')}") for each in (distributions() if packages else ()))
-    return sorted(
-        {f"{each.name} {each.version}" for each, text in listings if any(s in text for s in starts)}
-    )
+    owners = (each for each, text in listings if any(start in text for start in starts))
+    return sorted({f"{each.name} {each.version}" for each in owners})
 
 
 def _specs(name: str) -> Iterator[ModuleSpec]:

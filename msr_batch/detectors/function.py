@@ -105,9 +105,8 @@ def _load(name: str, find: Callable[[], _Found], options: DetectorOptions) -> De
     with _user_code(f"cannot load the detector {name}"):
         function, uses = find()
         inspect.signature(function).bind("an image")
-    options = options.with_defaults(
-        {key: getattr(function, key) for key in _STATED if isinstance(getattr(function, key, None), tuple)}
-    )
+    stated = {key: value for key in _STATED if isinstance(value := getattr(function, key, None), tuple)}
+    options = options.with_defaults(stated)
     if options.device != "cpu":
         raise ValueError("a function chooses its own device; --resource runs it on the workers that have one")
     return (FunctionClassifier if options.stride else FunctionDetector)(name, function, uses, options)

@@ -25,18 +25,12 @@ class Hog(WindowDetector):
         descriptor, window = contrib("HOGDescriptor"), input_size(options, _WINDOW)
         if min(window) < 16 or window[0] % 8 or window[1] % 8:
             raise ValueError("its window's sides must be multiples of 8 px, from 16")
-        self._hog = (
-            descriptor()
-            if window == _WINDOW
-            else descriptor(window, (16, 16), (8, 8), (8, 8), 9, 1, -1, 0, 0.2, True)
-        )
+        usual = (16, 16), (8, 8), (8, 8), 9, 1, -1, 0, 0.2, True  # blocks, cells and the rest
+        self._hog = descriptor() if window == _WINDOW else descriptor(window, *usual)
         if model and isinstance(model, str):
             raise ValueError("give the SVM as a .npy, .txt, .xml or .yml file")
-        weights = (
-            self._weights(model, storage.suffix(name))
-            if isinstance(model, bytes)
-            else descriptor.getDefaultPeopleDetector()
-        )
+        people = descriptor.getDefaultPeopleDetector()
+        weights = self._weights(model, storage.suffix(name)) if isinstance(model, bytes) else people
         self.size_xy, self.stride_xy = tuple(self._hog.winSize), pair(options.stride or _STRIDE)
         if weights.size - self._hog.getDescriptorSize() not in (0, 1) or not np.isfinite(weights).all():
             raise ValueError(

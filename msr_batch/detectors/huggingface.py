@@ -67,8 +67,7 @@ class HuggingFaceDetector(CanvasDetector):
             self.most_boxes = outputs.logits.shape[1]  # each family has its own name for this
             # Some keep only their best 100 by default.
             limit = {"top_k": self.most_boxes} if "top_k" in inspect.signature(finish).parameters else {}
-            results = finish(
-                outputs, threshold=min_score, target_sizes=[self.size_xy[::-1]] * len(canvases), **limit
-            )
+            sizes = [self.size_xy[::-1]] * len(canvases)
+            results = finish(outputs, threshold=min_score, target_sizes=sizes, **limit)
         columns = ([each[name].cpu().numpy() for name in ("boxes", "scores", "labels")] for each in results)
         return [from_rows(np.column_stack(each)) for each in columns]

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +11,18 @@ from msr_batch.detections import boxes, predictions
 from msr_batch.detectors.answers import Inspector
 
 Size = tuple[int, int]
+Sides = tuple[Any, ...]  # of the first output, or of the one with the boxes
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64))
 _MOST_FINAL = 1000  # boxes, of a model that suppresses its own
-
-
-class Shape(NamedTuple):
-    sides: tuple[Any, ...]  # of the first output, or of the one with the boxes
-    named: str | None  # the layout, if the outputs' names tell it
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_DETS = ("dets", "labels")
 
 
 @dataclass(frozen=True)
 class Layout:
     # From one output, the input's size and the number of classes if known: rows for `predictions.from_rows`.
     rows: Callable[[np.ndarray, Size, int], np.ndarray]
-    fits: Callable[[Shape, Size], bool]
+    fits: Callable[[Sides, Size], bool] = lambda *_: True
     capped: bool = False  # it gives a fixed number of final boxes, which need no suppression
     channel_order: str = "rgb"
     pixel_scale: float = 255
@@ -74,60 +72,42 @@ def _mmdeploy(output: np.ndarray, size_xy: Size, classes: int) -> np.ndarray:
 
 def _anchors(size_xy: Size, strides: tuple[int, ...]) -> np.ndarray:
     """Rows of column, row and stride."""
-    grids = (np.mgrid[: size_xy[1] // step, : size_xy[0] // step].reshape(2, -1)[::-1].T for step in strides)
-    return np.concatenate(
-        [
-            np.pad(grid, ((0, 0), (0, 1)), constant_values=step)
-            for grid, step in zip(grids, strides, strict=True)
-        ]
-    )
+    grids = ((step, *np.mgrid[: size_xy[1] // step, : size_xy[0] // step].reshape(2, -1)) for step in strides)
+    return np.concatenate([np.column_stack([x, y, np.full_like(x, step)]) for step, y, x in grids])
 
 
-def _has_anchors(shape: Shape, size_xy: Size, each: int) -> bool:
-    return shape.sides[2] > 5 and any(
-        shape.sides[1] == each * len(_anchors(size_xy, strides)) for strides in _STRIDES
-    )
+def _has_anchors(sides: Sides, size_xy: Size, each: int) -> bool:
+    return sides[2] > 5 and any(sides[1] == each * len(_anchors(size_xy, strides)) for strides in _STRIDES)
 
 
-def _is_raw_yolov5(shape: Shape, size_xy: Size) -> bool:
+def _is_raw_yolov5(sides: Sides, size_xy: Size) -> bool:
     """A short list of final boxes has the same form, and its class 0 would be taken for a score of 0."""
-    _, count, columns = shape.sides
-    anchored = _has_anchors(shape, size_xy, 1) or _has_anchors(shape, size_xy, 3)
+    _, count, columns = sides
+    anchored = _has_anchors(sides, size_xy, 1) or _has_anchors(sides, size_xy, 3)
     return 5 < columns < count and (anchored or columns > 7 or count > _MOST_FINAL)
 
 
 LAYOUTS = {
-    "yolov8": Layout(_yolov8, lambda shape, _: 4 < shape.sides[1] < shape.sides[2]),
+    "yolov8": Layout(_yolov8, lambda sides, _: 4 < sides[1] < sides[2]),
     "yolov8-obb": Layout(
         lambda output, *_: _best_class(output[:4].T, output[4:-1].T, output[-1]),
-        lambda shape, _: 5 < shape.sides[1] < shape.sides[2],
+        lambda sides, _: 5 < sides[1] < sides[2],
     ),
-    "end2end": Layout(lambda output, *_: output[:, :6], lambda shape, _: shape.sides[2] >= 6, capped=True),
+    "end2end": Layout(lambda output, *_: output[:, :6], lambda sides, _: sides[2] >= 6, capped=True),
     "end2end-obb": Layout(
         lambda output, *_: np.column_stack([boxes.from_centres(output[:, :4]), output[:, 4:]]),
-        lambda shape, _: shape.sides[2] == 7,
+        lambda sides, _: sides[2] == 7,
         capped=True,
     ),
     "yolov5": Layout(_yolov5, _is_raw_yolov5),
     "yolox": Layout(
-        _yolox, lambda shape, size: _has_anchors(shape, size, 1), channel_order="bgr", pixel_scale=1
+        _yolox, lambda sides, size: _has_anchors(sides, size, 1), channel_order="bgr", pixel_scale=1
     ),
     "yolox-decoded": Layout(_yolov5, _is_raw_yolov5, channel_order="bgr", pixel_scale=1),
-    "rtdetr": Layout(_rtdetr, lambda shape, _: shape.sides[2] > 4, capped=True),
-    "dfine": Layout(
-        lambda output, *_: output, lambda shape, _: True, capped=True, outputs=("boxes", "scores", "labels")
-    ),
-    "rfdetr": Layout(
-        _rfdetr,
-        lambda shape, _: True,
-        capped=True,
-        mean=(0.485, 0.456, 0.406),
-        std=(0.229, 0.224, 0.225),
-        outputs=("dets", "labels"),
-    ),
-    "mmdeploy": Layout(
-        _mmdeploy, lambda shape, _: shape.sides[2] in (5, 6), capped=True, outputs=("dets", "labels")
-    ),
+    "rtdetr": Layout(_rtdetr, lambda sides, _: sides[2] > 4, capped=True),
+    "dfine": Layout(lambda output, *_: output, capped=True, outputs=("boxes", "scores", "labels")),
+    "rfdetr": Layout(_rfdetr, capped=True, mean=_IMAGENET_MEAN, std=_IMAGENET_STD, outputs=_DETS),
+    "mmdeploy": Layout(_mmdeploy, lambda sides, _: sides[2] in (5, 6), capped=True, outputs=_DETS),
 }
 
 
@@ -135,48 +115,48 @@ def named_layout(outputs: dict[str, list[Any]], takes_size: bool) -> str | None:
     """From each output's name and sides."""
     if takes_size and {*LAYOUTS["dfine"].outputs} <= outputs.keys():
         return "dfine"
-    if {"dets", "labels"} <= outputs.keys():
+    if {*_DETS} <= outputs.keys():
         return "rfdetr" if outputs["dets"][-1:] == [4] or len(outputs["labels"]) == 3 else "mmdeploy"
     return None
 
 
 def choose_layout(
     asked: str | None,
-    shape: Shape,
+    named: str | None,
+    sides: Sides,
     size_xy: Size,
     classes: int,
     metadata: dict[str, str],
     probe: Callable[[], np.ndarray],
 ) -> str:
-    """From what the model says of itself and from its shape, never from its name."""
-    described = f"its output {list(shape.sides)}"
-    if len(shape.sides) != 3:
+    """From what the model says of itself and from its shape, never from its file's name."""
+    described = f"its output {list(sides)}"
+    if len(sides) != 3:
         raise ValueError(f"{described} is not that of a detector with a known layout")
-    stated = shape.named or _stated(shape, classes, metadata)
+    stated = named or _stated(sides, classes, metadata)
     if asked and stated and asked != stated:
         raise ValueError(f"it says that it is in the layout {stated}, not {asked}; leave out --layout")
-    known = stated or (None if asked else _evident(shape, size_xy, classes, metadata, probe))
-    if known and LAYOUTS[known].fits(shape, size_xy):
+    known = stated or (None if asked else _evident(sides, size_xy, classes, metadata, probe))
+    if known and LAYOUTS[known].fits(sides, size_xy):
         return known
 
     def fits(name: str) -> bool:
         layout = LAYOUTS[name]
-        possible = not (stated or layout.outputs) and layout.fits(shape, size_xy)
+        possible = not (stated or layout.outputs) and layout.fits(sides, size_xy)
         return possible and _makes_sense(layout, probe()[0], size_xy, classes, name == asked)
 
     if asked and fits(asked):
         return asked
-    fault = (
-        f"{described} is not in the layout {asked}" if asked else f"it does not say what {described} means"
-    )
+    fault = f"{described} is not in the layout {asked}"
+    fault = fault if asked else f"it does not say what {described} means"
     names = list(filter(fits, LAYOUTS))
     remedy = f"give --layout: {' or '.join(names)}" if names else "it is in no known layout"
     raise ValueError(f"{fault}; {remedy}")
 
 
-def _stated(shape: Shape, classes: int, metadata: dict[str, str]) -> str | None:
+def _stated(sides: Sides, classes: int, metadata: dict[str, str]) -> str | None:
     """By the metadata that Ultralytics writes."""
-    _, first, second = shape.sides
+    _, first, second = sides
     turned = "-obb" * (metadata.get("task") == "obb")
     if "rtdetr" in (metadata.get("head", "") + metadata.get("description", "")).lower().replace("-", ""):
         return "rtdetr"
@@ -186,15 +166,15 @@ def _stated(shape: Shape, classes: int, metadata: dict[str, str]) -> str | None:
 
 
 def _evident(
-    shape: Shape, size_xy: Size, classes: int, metadata: dict[str, str], probe: Callable[[], np.ndarray]
+    sides: Sides, size_xy: Size, classes: int, metadata: dict[str, str], probe: Callable[[], np.ndarray]
 ) -> str | None:
-    _, first, second = shape.sides
+    _, first, second = sides
     if first < second:
         return None if classes and first != 4 + classes else "yolov8"
-    if _has_anchors(shape, size_xy, 3):
+    if _has_anchors(sides, size_xy, 3):
         return "yolov5"
     # Decoded centres would span the input.
-    if _has_anchors(shape, size_xy, 1):
+    if _has_anchors(sides, size_xy, 1):
         return "yolox" if np.abs(probe()[..., :2]).max() < min(size_xy) / 4 else None
     turned = metadata.get("task") == "obb"
     if "task" in metadata and second == 6 + turned and second != 4 + classes:

@@ -10,7 +10,7 @@ import numpy as np
 from msr_batch.config import DetectorOptions
 from msr_batch.detectors.answers import Inspector
 from msr_batch.detectors.batching import Batching
-from msr_batch.detectors.layouts import LAYOUTS, Shape, choose_layout, decode, named_layout
+from msr_batch.detectors.layouts import LAYOUTS, choose_layout, decode, named_layout
 from msr_batch.detectors.protocol import DEFAULT_SIZE, CanvasDetector, input_size, numbered
 from msr_batch.detectors.thresholds import with_open_thresholds
 from msr_batch.errors import DetectorError, explained
@@ -69,7 +69,7 @@ class OnnxDetector(CanvasDetector):
         if varies := not sides or not all(isinstance(side, int) for side in sides[1:]):
             sides = [*probe().shape[:-1], probe().shape[-1] - (named == "mmdeploy")]  # less its labels
         self._layout_name = choose_layout(
-            options.layout, Shape(tuple(sides), named), self.size_xy, len(self.labels), metadata, probe
+            options.layout, named, tuple(sides), self.size_xy, len(self.labels), metadata, probe
         )
         self._layout = LAYOUTS[self._layout_name]
         if self._layout.capped:
