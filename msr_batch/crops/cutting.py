@@ -103,21 +103,16 @@ def cover(
     if not selected.any():
         return np.empty(0, CROP)
     pieces = _pieces(selected, cells, stride, grid)
-    return crops_of_pieces(pieces, cropping.around(pieces), cropping, grid, octave, extent_xy)
+    return crops_of_pieces(pieces, cropping.around(pieces), cropping.margin, grid, octave, extent_xy)
 
 
 def crops_of_pieces(
-    pieces: np.ndarray,
-    rects: np.ndarray,
-    cropping: Cropping,
-    grid: SliceGrid,
-    octave: int,
-    extent_xy: np.ndarray,
+    pieces: np.ndarray, rects: np.ndarray, margin: int, grid: SliceGrid, octave: int, extent_xy: np.ndarray
 ) -> np.ndarray:
     """For pieces that each want their rectangle seen. A slice that they would nearly fill is run whole."""
     owners = grid.owner_xy(boxes.centres(pieces), extent_xy)
     places, slice_of = np.unique(owners, axis=0, return_inverse=True)
-    if 2 * cropping.margin >= min(grid.size_xy):
+    if 2 * margin >= min(grid.size_xy):
         return slice_crops(grid, octave, places, extent_xy)
     merged, crop_of = combine(rects, grid.size_xy)
 
@@ -127,7 +122,7 @@ def crops_of_pieces(
     whole = costs >= _WHOLE_SLICE * np.prod(grid.size_xy)
     if whole.any():
         merged, _ = combine(rects[~whole[slice_of]], grid.size_xy)
-    glances = make_crops(octave, merged, merged - cropping.margin * boxes.OUTWARD, Look.GLANCE)
+    glances = make_crops(octave, merged, merged - margin * boxes.OUTWARD, Look.GLANCE)
     return np.concatenate([glances, slice_crops(grid, octave, places[whole], extent_xy)])
 
 

@@ -47,4 +47,4 @@ def frame(
     rects = np.tile(centres, 2) + (reach[:, None] - cropping.phase / 2) * boxes.OUTWARD
     pieces = np.hstack([corners, corners + stride])
     rects = boxes.hull(boxes.snap_outward(rects, cropping.phase), cropping.around(pieces))
-    return crops_of_pieces(pieces, rects, cropping, grid, octave, extent_xy)
+    return crops_of_pieces(pieces, rects, cropping.margin, grid, octave, extent_xy)

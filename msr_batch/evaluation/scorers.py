@@ -1,6 +1,7 @@
 """Measure each way of selecting against one exhaustive run of the detector, or against the labels alone."""
 
 from collections.abc import Sequence
+from itertools import chain, compress, product
 
 import numpy as np
 
@@ -40,24 +41,16 @@ class ScorerComparison:
             self.matching = np.arange(len(self.matched))
         else:
             self._detect()
-        for settings in variants:
-            for resolution in resolutions:
-                tiles = [
-                    tile
-                    for batch in scores.batches
-                    for tile in batch
-                    if self.octaves[tile.octave].scale <= resolution + 1e-9
-                ]
-                before = self._scoring_work()
-                if settings.fits_scorer:
-                    scored = self._cross_validated(settings, tiles)
-                else:
-                    scored = scores.score(
-                        surveyor(settings, lattice), list(batches(tiles, scores.job.tile_size))
-                    )
-                self._measure(
-                    variant_of(settings) | {"resolution": resolution}, scored, self._scoring_work() - before
-                )
+        all_tiles = list(chain(*scores.batches))
+        for settings, resolution in product(variants, resolutions):
+            tiles = [tile for tile in all_tiles if self.octaves[tile.octave].scale <= resolution + 1e-9]
+            before = self._scoring_work()
+            if settings.fits_scorer:
+                scored = self._cross_validated(settings, tiles)
+            else:
+                scored = scores.score(surveyor(settings, lattice), list(batches(tiles, scores.job.tile_size)))
+            variant = variant_of(settings) | {"resolution": resolution}
+            self._measure(variant, scored, self._scoring_work() - before)
 
     def _detect(self) -> None:
         """Before merging, a per-window detector's answers do not depend on which other windows were run."""
@@ -85,15 +78,12 @@ class ScorerComparison:
         scores, rules = self.scores, self.scores.rules
         shares = scores.ranks(scored, self.octave, self.box)
         shares[self.octaves.scales[self.octave] > variant["resolution"] + 1e-9] = np.nan
-        self.tables.tradeoff(
-            variant, needed_shares(shares[self.matching], self.matched, len(self.tables.labels)), self.budgets
-        )
+        needed = needed_shares(shares[self.matching], self.matched, len(self.tables.labels))
+        self.tables.tradeoff(variant, needed, self.budgets)
 
         thresholds = np.array([-np.inf, *map(scored.ranking.threshold, self.budgets)])
-        records = scores.runner.run(
-            "planning", [Task(count_windows, (each, thresholds), None) for each in scores.stored(scored)]
-        )
-        rows = np.concatenate([record["counts"] for record in records])
+        tasks = [Task(count_windows, (each, thresholds), None) for each in scores.stored(scored)]
+        rows = np.concatenate([record["counts"] for record in scores.runner.run("planning", tasks)])
         scales, which = np.unique(self.octaves.scales[rows[:, 0]], return_inverse=True)
         counts = np.zeros((len(scales), len(thresholds)), int)
         np.add.at(counts, which, rows[:, 1:])
@@ -101,35 +91,20 @@ class ScorerComparison:
         if self.flawless:
             return
 
-        detecting, everything = (
-            scores.runner.work["detecting"],
-            self.slicing.cost(self.slices.everything) or 1,
-        )
-        for wsr, threshold, selected in zip(
-            self.budgets, thresholds[1:], counts[:, 1:].sum(axis=0).tolist(), strict=True
-        ):
+        detecting, everything = scores.runner.work["detecting"], self.slices.everything
+        for wsr, threshold, windows in zip(self.budgets, thresholds[1:], counts.sum(axis=0)[1:], strict=True):
             kept = self.found[shares <= wsr + 1e-12]
-            self._add_detection(variant, wsr, kept if self.slicing.packs else merge(kept, rules.merging))
-            if not self.slicing.packs:
-                work = (
-                    selected
-                    * float(np.prod(self.slicing.lattice.stride_xy))
-                    / boxes.area(self.slices.everything["core"].astype(float)).sum()
-                )
-            else:
+            if self.slicing.packs:
                 wanted = Wanted(threshold, threshold, rules.usual_cropping())
-                work = (
-                    self.slicing.cost(scores.crops_for(scored, wanted, self.slices.everything[:0]))
-                    / everything
-                )
-            times = {
-                "seconds_without": detecting,
-                "seconds_scoring": scoring,
-                "estimated_seconds_with": scoring + work * detecting,
-            }
-            self.tables.evaluation.tables["time"].append(
-                variant | {"wsr": wsr, "detector_share": float(work)} | times
-            )
+                crops = scores.crops_for(scored, wanted, everything[:0])
+                work = self.slicing.cost(crops) / (self.slicing.cost(everything) or 1)
+            else:
+                kept, pixels = merge(kept, rules.merging), windows * np.prod(self.slicing.lattice.stride_xy)
+                work = pixels / boxes.area(everything["core"].astype(float)).sum()
+            self._add_detection(variant, wsr, kept)
+            row = variant | {"wsr": wsr, "detector_share": float(work), "seconds_without": detecting}
+            times = {"seconds_scoring": scoring, "estimated_seconds_with": scoring + work * detecting}
+            self.tables.evaluation.tables["time"].append(row | times)
 
     def _cross_validated(self, settings: Settings, tiles: list[Tile]) -> Scored:
         """Each third of the scenes, or of the tiles of few scenes, is scored by a fit to the others."""
@@ -137,48 +112,24 @@ class ScorerComparison:
         by_scene = len(scores.job.scenes) >= _FOLDS
 
         def fold(octave: np.ndarray, rects: np.ndarray) -> np.ndarray:
-            return (
-                self.octaves.scenes[octave]
-                + (0 if by_scene else (boxes.centres(rects) // side).sum(axis=1).astype(int))
-            ) % _FOLDS
+            diagonal = 0 if by_scene else (boxes.centres(rects) // side).sum(axis=1).astype(int)
+            return (self.octaves.scenes[octave] + diagonal) % _FOLDS
 
-        crops, scorers, among = self.slices.everything, [], list[Batch]()
+        crops, fits, among = self.slices.everything, [], list[Batch]()
         folds = fold(np.array([tile.octave for tile in tiles]), np.array([tile.rect for tile in tiles]))
         for held_out in np.unique(folds).tolist():
-            taught, searched = (
-                fold(self.octave, self.box) != held_out,
-                crops[fold(crops["octave"], crops["core"]) != held_out],
-            )
+            taught = fold(self.octave, self.box) != held_out
             if not taught.any():
                 raise SettingsError(
                     "tuned is cross-validated, and needs objects in three or more scenes or tiles"
                 )
-            inputs = Inputs(beta_for(np.sqrt(boxes.area(self.box[taught]))), settings.contrast)
-            examples = Examples.choose(
-                searched,
-                self.octave[taught],
-                self.box[taught],
-                np.ones(taught.sum()),
-                inputs.beta,
-                settings.seed,
-            )
-            own = list(
-                batches([tile for tile, each in zip(tiles, folds, strict=True) if each == held_out], side)
-            )
-            scorers.append(
-                (
-                    start_fit(
-                        scores.request,
-                        scores.runner,
-                        examples,
-                        inputs,
-                        None,
-                        steps_for(int(taught.sum()), len(self.slices)),
-                    ),
-                    len(own),
-                )
-            )
+            searched = crops[fold(crops["octave"], crops["core"]) != held_out]
+            octave, box = self.octave[taught], self.box[taught]
+            inputs = Inputs(beta_for(np.sqrt(boxes.area(box))), settings.contrast)
+            examples = Examples.choose(searched, octave, box, np.ones(len(box)), inputs.beta, settings.seed)
+            steps = steps_for(len(box), len(self.slices))
+            own = list(batches(list(compress(tiles, folds == held_out)), side))
+            fits.append((start_fit(scores.request, scores.runner, examples, inputs, None, steps), len(own)))
             among += own
-        return scores.score_each(
-            [scorer for fitting, count in scorers for scorer in [fitting()] * count], among, {}
-        )
+        scorers = [scorer for fitting, count in fits for scorer in [fitting()] * count]
+        return scores.score_each(scorers, among, {})

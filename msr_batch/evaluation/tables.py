@@ -24,12 +24,8 @@ def variant_of(settings: Settings) -> Variant:
 
 def name_of(variant: Variant) -> str:
     plain = {"contrast": "none", "resolution": 1}
-    named = (
-        f"{key} {value:.3g}" if key in ("beta", "resolution") else value
-        for key, value in variant.items()
-        if value not in (None, plain.get(key))
-    )
-    return ", ".join(named)
+    told = ((key, value) for key, value in variant.items() if value not in (None, plain.get(key)))
+    return ", ".join(f"{key} {value:.3g}" if key in ("beta", "resolution") else value for key, value in told)
 
 
 class Tables:
