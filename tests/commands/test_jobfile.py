@@ -33,7 +33,7 @@ TYPED = """# Mine
 
 def read(tmp_path, content, **flags):
     (tmp_path / "job.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return Settings.parse(**with_job_file({"config": tmp_path / "job.yaml", **flags}))
+    return Settings.parse(**with_job_file(None, {"config": tmp_path / "job.yaml", **flags}))
 
 
 @pytest.mark.parametrize("content", [TYPED, "\ufeff" + CLEAN.replace("\n", "\r\n"), CLEAN.encode("utf-16")])

@@ -1,0 +1,92 @@
+"""The settings as keyword arguments. `python tests/commands/test_keywords.py` writes this from config.py."""
+
+from collections.abc import Callable, Iterable
+from os import PathLike
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+
+T = TypeVar("T")
+Many: TypeAlias = str | T | Iterable[T]  # one, several, or text as on the command line
+
+
+class OfJob(TypedDict, total=False):
+    config: str | PathLike[str] | None
+    out: str | PathLike[str]
+    quiet: bool
+    resource: str | None
+    scheduler: str | None
+    tile_size: int
+    workers: int | None
+
+
+class OfPixels(TypedDict, total=False):
+    bands: Many[int | str] | None
+    nodata: float | Literal["none"] | None
+    patch: int
+    samples: int
+    seed: int
+    sigma: float
+    space: Literal["grey", "rgb", "lab", "hsv"]
+    stretch: Many[float] | None
+
+
+class OfSearch(OfJob, OfPixels, total=False):
+    aoi: PathLike[str] | Many[float | str] | None
+    batch_size: int | None
+    channel_order: Literal["rgb", "bgr"] | None
+    class_blind: bool
+    classes: Many[str] | None
+    detector: str | Callable[..., Any] | PathLike[str]
+    device: Literal["cpu", "cuda"]
+    gsd: float | None
+    height: float | None
+    input_size: Many[int] | None
+    layout: str | None
+    mean: Many[float] | None
+    merge_iou: float
+    min_score: float | None
+    octave_step: float
+    octaves: int
+    overlap: int | None
+    pixel_scale: float | None
+    single_scale: bool
+    skip_unreadable: bool
+    std: Many[float] | None
+    stride: Many[int] | None
+    window: Many[int] | None
+
+
+class OfRun(OfSearch, total=False):
+    beta: float | None
+    budget: float | None
+    confidence: float | None
+    contrast: Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"]
+    format: Many[str]
+    margin: int | None
+    merge_scenes: bool
+    no_audit: bool
+    profile: str | PathLike[str] | None
+    recall: float | None
+    scorer: str
+    store_maps: bool
+    threshold: float | None
+
+
+class OfEvaluation(OfSearch, total=False):
+    beta: Many[float] | None
+    budget: Many[float]
+    contrast: Many[str] | None
+    labels: str | PathLike[str]
+    resolution: Many[float]
+    results: str | PathLike[str] | None
+    scorer: Many[str]
+
+
+class OfArray(OfPixels, total=False):
+    beta: float | None
+    contrast: Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"]
+
+
+class OfMaps(OfJob, OfArray, total=False):
+    format: Literal["tif", "zarr", "png"]
+    gsd: float | None
+    scorer: str
