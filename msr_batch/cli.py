@@ -6,7 +6,6 @@ import inspect
 import signal
 import sys
 from collections.abc import Callable
-from functools import wraps
 from itertools import groupby
 from typing import Any
 
@@ -61,55 +60,32 @@ def _option(name: str, field: Any) -> click.Option:
     )
 
 
-def _job(settings: type[Options]) -> Callable[[Callable[..., Any]], None]:
+def _add_job(name: str, settings: type[Options], function: Callable[..., Any], summary: str) -> None:
     """Make a command of a function, and print what it returns."""
 
-    def register(function: Callable[..., Any]) -> None:
-        @wraps(function)
-        def command(**values: Any) -> None:
-            # A switch that is absent must not override a job file or a profile.
-            click.echo(function(**{name: value or None for name, value in values.items()}))
+    def callback(**values: Any) -> None:
+        # A switch that is absent must not override a job file or a profile.
+        click.echo(function(**{name: value or None for name, value in values.items()}))
 
-        commands.command(cls=_JobCommand, settings=settings)(command)
-
-    return register
+    commands.add_command(_JobCommand(settings, name=name, callback=callback, help=summary))
 
 
-@_job(Settings)
-def run(**settings: Any) -> Any:
-    """Find objects in images, folders, patterns, lists or STAC items."""
-    return msr_batch.run(**settings)
-
-
-@_job(Settings)
-def submit(**settings: Any) -> Any:
-    """Hand a run to a cluster, and return."""
-    return msr_batch.submit(**settings)
-
-
-@_job(Settings)
-def plan(**settings: Any) -> Any:
-    """Say how large a run is and how long it may take."""
-    return msr_batch.plan(**settings)
-
-
-@_job(EvaluateSettings)
-def evaluate(**settings: Any) -> Any:
-    """Measure selection, a finished run or saliency maps against labels."""
-    return msr_batch.evaluate(**settings)
-
-
-@_job(MapSettings)
-def saliency(**settings: Any) -> str:
-    """Write saliency maps as COG, Zarr or PNG."""
+def _saliency(**settings: Any) -> str:
     first, *others = msr_batch.write_saliency(**settings)
     return f"Wrote {first}" + f" and {len(others)} more" * bool(others)
 
 
-@_job(JobSettings)
-def ingest(**settings: Any) -> str:
-    """Copy one scene into a full Zarr pyramid, for later runs."""
+def _ingest(**settings: Any) -> str:
     return f"Wrote {msr_batch.ingest(**settings)}"
+
+
+_MEASURES = "Measure selection, a finished run or saliency maps against labels."
+_add_job("run", Settings, msr_batch.run, "Find objects in images, folders, patterns, lists or STAC items.")
+_add_job("submit", Settings, msr_batch.submit, "Hand a run to a cluster, and return.")
+_add_job("plan", Settings, msr_batch.plan, "Say how large a run is and how long it may take.")
+_add_job("evaluate", EvaluateSettings, msr_batch.evaluate, _MEASURES)
+_add_job("saliency", MapSettings, _saliency, "Write saliency maps as COG, Zarr or PNG.")
+_add_job("ingest", JobSettings, _ingest, "Copy one scene into a full Zarr pyramid, for later runs.")
 
 
 @commands.command()

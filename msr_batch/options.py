@@ -75,9 +75,7 @@ class Options(BaseModel):
             raise SettingsError(cls._explain(problem)) from None
 
     def given(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name) for name in type(self).model_fields if name in self.model_fields_set
-        }
+        return {name: value for name, value in self if name in self.model_fields_set}
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
         known = {name: value for name, value in defaults.items() if name in type(self).model_fields}

@@ -34,9 +34,8 @@ def absolute(location: str | os.PathLike[str]) -> str:
     """A location that means the same to a worker with another working folder."""
     text = os.fspath(location).removeprefix("file://")
     if re.match(r"s3://[^/]*[:@]", text):
-        raise SettingsError(
-            f"{shown(text)}: give the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL"
-        )
+        advice = "give the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL"
+        raise SettingsError(f"{shown(text)}: {advice}")
     if is_http(text):
         text = quote(text, safe="%/:=&?~#+!$,;'@()*[]")  # what is quoted already may be signed
     return text.rstrip("/") if is_url(text) else str(Path(text).expanduser().absolute())
@@ -172,6 +171,5 @@ def _configured_endpoint(config: Path, profile: str | None) -> str | None:
     from botocore.configprovider import ConfiguredEndpointProvider
 
     settings = load_config(str(config))
-    return ConfiguredEndpointProvider(
-        settings, settings["profiles"].get(profile or "default", {}), "s3"
-    ).provide()
+    chosen = settings["profiles"].get(profile or "default", {})
+    return ConfiguredEndpointProvider(settings, chosen, "s3").provide()

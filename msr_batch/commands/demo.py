@@ -55,11 +55,8 @@ def _coast(bounds: Rect, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarr
     height = sum(_noise(rng, size_xy, grain) * grain / 2500 for grain in (400, 150, 50, 16))
     height += np.linspace(0.5, -2, size_xy[0], dtype=np.float32)
     sea = np.array([16, 44, 76], np.float32) + np.exp(6 * np.minimum(height, 0))[..., None] * [30, 44, 30]
-    land = (
-        [74, 92, 58]
-        + _noise(rng, size_xy, 60)[..., None] * [9, 5, 4]
-        + 2 * _noise(rng, size_xy, 5)[..., None]
-    )
+    fields, grain = (_noise(rng, size_xy, side)[..., None] for side in (60, 5))
+    land = [74, 92, 58] + fields * [9, 5, 4] + 2 * grain
     return np.where(height[..., None] > 0, land, sea).astype(np.uint8), height > 0
 
 
@@ -67,9 +64,8 @@ def _ships(is_land: np.ndarray, count: int, rng: np.random.Generator) -> np.ndar
     """The corners of each hull."""
     step = _BERTH // _COARSE
     near_land = cv2.dilate(is_land.astype(np.uint8), np.ones((3 * step, 3 * step), np.uint8))
-    berths = rng.choice(
-        np.argwhere(near_land[step // 2 :: step, step // 2 :: step] == 0), count, replace=False
-    )
+    open_sea = np.argwhere(near_land[step // 2 :: step, step // 2 :: step] == 0)
+    berths = rng.choice(open_sea, count, replace=False)
     centres = (berths @ [1j, 1] + 0.5 + 0.5j) * _BERTH + rng.uniform(-16, 16, (count, 2)) @ [1j, 1]
     outline = np.array([1, 0.6 + 0.24j, -1 + 0.24j, -1 - 0.24j, 0.6 - 0.24j])
     headings = rng.uniform(16, 36, count) * np.exp(2j * np.pi * rng.random(count))

@@ -1,5 +1,6 @@
 """`msr-batch evaluate`: choose what the labels and options allow to be measured, and run it as a job."""
 
+from collections.abc import Iterator
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -29,13 +30,9 @@ _SWEPT = {"scorer", "beta", "contrast", "resolution", "budget", "labels", "resul
 
 
 def evaluate_job(values: dict[str, Any], client: "Client | None") -> Evaluation:
-    evaluation = (
-        _score_run(values) if values.get("results") else _measure(EvaluateSettings.parse(**values), client)
-    )
-    with (
-        explained(OutputError, f"cannot write to {evaluation.out}"),
-        replacing(storage.absolute(evaluation.out), EVALUATION) as new,
-    ):
+    evaluation = _score_run(values) if values.get("results") else _measure(values, client)
+    out, trouble = storage.absolute(evaluation.out), f"cannot write to {evaluation.out}"
+    with explained(OutputError, trouble), replacing(out, EVALUATION) as new:
         evaluation.write_tables(new.folder)
         evaluation.problems[:0] = new.notes()
         (new.folder / "evaluation.json").write_bytes(evaluation.to_json().encode())
@@ -45,11 +42,8 @@ def evaluate_job(values: dict[str, Any], client: "Client | None") -> Evaluation:
 def _score_run(values: dict[str, Any]) -> Evaluation:
     refuse_unfinished(values["results"])
     result = Result.open(values["results"])
-    searched = {
-        entry["files"][0]: entry["source"]
-        for entry in result.report["scenes"]
-        if entry["status"] != "unreadable"
-    }
+    readable = (entry for entry in result.report["scenes"] if entry["status"] != "unreadable")
+    searched = {entry["files"][0]: entry["source"] for entry in readable}
     placing = {name: result.report["settings"][name] for name in ("aoi", "height")}
     settings = EvaluateSettings.parse(**{"sources": list(searched)} | placing | values)
     if "detector" in settings.model_fields_set:
@@ -63,30 +57,21 @@ def _score_run(values: dict[str, Any]) -> Evaluation:
     claim(storage.absolute(settings.out), EVALUATION)
 
     table = result.detections.to_pandas()
-    known, least = _classes_of(result), -np.inf if settings.min_score is None else settings.min_score
+    known = {int(number): name for number, name in result.report["labels"].items()}
+    least = -np.inf if settings.min_score is None else settings.min_score
     table = table[table["source"].isin(numbers) & (table["score"] >= least)]
     if settings.classes:
-        names = {
-            folded(known.get(int(name), name) if name.isdecimal() else name) for name in settings.classes
-        }
+        asked = (known.get(int(name), name) if name.isdecimal() else name for name in settings.classes)
+        names = set(map(folded, asked))
         if known and (unknown := names - set(map(folded, known.values()))):
             raise SettingsError(f"--classes: the run's detector has no class {min(unknown)}")
         table = table[table["label"].map(folded).isin(names)]
-    tables = Tables(
-        Evaluation(settings.out, labels.problems),
-        labels.objects,
-        len(scenes),
-        _classes_of(result),
-        settings.class_blind,
-    )
+    evaluation = Evaluation(settings.out, labels.problems)
+    tables = Tables(evaluation, labels.objects, len(scenes), known, settings.class_blind)
     box = table[["x_min", "y_min", "x_max", "y_max"]].to_numpy()
     found, labelled = tables.objects(table["source"].map(numbers).to_numpy(int), box, table["label"].tolist())
     tables.detection({}, float(result.report["window_share"]), found, table["score"].to_numpy(), labelled)
     return tables.evaluation
-
-
-def _classes_of(result: Result) -> dict[int, str]:
-    return {int(number): name for number, name in result.report["labels"].items()}
 
 
 def _no_detector(window: np.ndarray) -> list[Any]:
@@ -94,7 +79,8 @@ def _no_detector(window: np.ndarray) -> list[Any]:
     return []
 
 
-def _measure(settings: EvaluateSettings, client: "Client | None") -> Evaluation:
+def _measure(values: dict[str, Any], client: "Client | None") -> Evaluation:
+    settings = EvaluateSettings.parse(**values)
     flawless = settings.detector == "flawless"
     shared = {name: value for name, value in settings.given().items() if name not in _SWEPT}
     shared |= {"detector": _no_detector} if flawless else {}
@@ -105,10 +91,8 @@ def _measure(settings: EvaluateSettings, client: "Client | None") -> Evaluation:
     variants = list(_variants(settings, request))
     if labels.masks and not wants_objects and (odd := set(WITHOUT_MAP) & set(settings.scorer)):
         raise SettingsError(f"--scorer {min(odd)} has no map to compare with masks; give a --detector too")
-    if min(settings.resolution) < request.job.octaves.scales.min():
-        raise SettingsError(
-            f"--resolution {min(settings.resolution):g} is below the coarsest octave; give more --octaves"
-        )
+    if (lowest := min(settings.resolution)) < request.job.octaves.scales.min():
+        raise SettingsError(f"--resolution {lowest:g} is below the coarsest octave; give more --octaves")
 
     from msr_batch.commands.starting import started
     from msr_batch.evaluation.saliency_maps import compare_maps
@@ -121,29 +105,18 @@ def _measure(settings: EvaluateSettings, client: "Client | None") -> Evaluation:
         if labels.masks:
             compare_maps(scores, labels.masks, variants, evaluation)
         if len(labels.objects):
-            tables = Tables(
-                evaluation, labels.objects, len(request.job.scenes), request.labels, settings.class_blind
-            )
+            scenes = len(request.job.scenes)
+            tables = Tables(evaluation, labels.objects, scenes, request.labels, settings.class_blind)
             ScorerComparison(scores, tables, flawless, settings.budget).run(variants, settings.resolution)
     return evaluation
 
 
-def _variants(settings: EvaluateSettings, request: Request) -> list[Settings]:
+def _variants(settings: EvaluateSettings, request: Request) -> Iterator[Settings]:
     """Each once: chance has no beta or contrast, and the tuned scorer chooses its own beta."""
-    chosen = dict.fromkeys(
-        (
-            scorer,
-            None if scorer in WITHOUT_BETA else beta,
-            None if scorer == "random" else contrast,
-        )
-        for scorer, beta, contrast in product(
-            settings.scorer, settings.beta or [None], settings.contrast or [None]
-        )
-    )
-    return [
-        with_detector_defaults(
-            Settings.parse(**request.chosen.given() | {"scorer": scorer, "beta": beta, "contrast": contrast}),
-            request.detector_defaults,
-        )
-        for scorer, beta, contrast in chosen
-    ]
+    asked = product(settings.scorer, settings.beta or [None], settings.contrast or [None])
+    for scorer, beta, contrast in dict.fromkeys(
+        (scorer, None if scorer in WITHOUT_BETA else beta, None if scorer == "random" else contrast)
+        for scorer, beta, contrast in asked
+    ):
+        given = request.chosen.given() | {"scorer": scorer, "beta": beta, "contrast": contrast}
+        yield with_detector_defaults(Settings.parse(**given), request.detector_defaults)

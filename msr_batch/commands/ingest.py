@@ -22,19 +22,16 @@ def ingest_job(values: dict[str, Any], client: Client | None) -> str:
     source, *others = find_sources(settings.sources)
     if others:
         raise SettingsError(f"ingest takes one scene, not {len(others) + 1}")
-    scene, out = (
-        describe(source, SceneOptions(bands=(1,), stretch=(0, 1), nodata="none")),
-        storage.absolute(settings.out),
-    )
+    scene = describe(source, SceneOptions(bands=(1,), stretch=(0, 1), nodata="none"))
+    out = storage.absolute(settings.out)
     copy, records, files = Copy(out, "", levels_from(0, scene.header)), Records(out), storage.filesystem(out)
 
     origin = digest(scene.fingerprint, settings.tile_size)
     if files.exists(out) and files.ls(out):
         attributes = copy.open("r").attrs if files.exists(f"{out}/.zgroup") else {}
         if attributes.get("origin") != origin:
-            raise OutputError(
-                f"{settings.out} holds something other than this scene's pyramid; choose another --out"
-            )
+            other = "something other than this scene's pyramid"
+            raise OutputError(f"{settings.out} holds {other}; choose another --out")
     copy.open().attrs["origin"] = origin
 
     job = Job(out, settings.tile_size, (scene,), (copy,), Octaves())

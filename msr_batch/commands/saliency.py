@@ -1,31 +1,30 @@
 """`msr-batch saliency`: the workers make each scene's map tile by tile, and this process writes it."""
 
 import uuid
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cv2
 import numpy as np
 import rasterio
 import rasterio.shutil
 from rasterio.control import GroundControlPoint
-from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
 from msr_batch import storage
 from msr_batch.config import MapSettings, SceneOptions
-from msr_batch.engine.cluster import connect
+from msr_batch.engine.cluster import Client, connect
 from msr_batch.engine.records import Record
 from msr_batch.engine.runner import Runner, running
 from msr_batch.engine.task import Task
 from msr_batch.errors import OutputError, SettingsError, explained
 from msr_batch.grid import Octave, Octaves, Rect
 from msr_batch.imagery.finding import find_sources
+from msr_batch.imagery.gdal_raster import unplaced_is_fine
 from msr_batch.imagery.reader import needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
 from msr_batch.output_folder.manifest import refuse_existing
@@ -34,24 +33,18 @@ from msr_batch.scorers.saliency_method import SaliencyMethod
 from msr_batch.stages.pyramids import build_pyramids, copy_of
 from msr_batch.stages.workspace import Copy, Job, Workspace
 
-if TYPE_CHECKING:
-    from msr_batch.engine.cluster import Client
-
 _LARGEST_PNG = 2**26  # pixels
 _ENDINGS = {".tif": "tif", ".tiff": "tif", ".zarr": "zarr", ".png": "png"}
 Pieces = Iterator[tuple[Rect, np.ndarray]]
 
 
-def write_maps(values: dict[str, Any], client: "Client | None") -> list[str]:
+def write_maps(values: dict[str, Any], client: Client | None) -> list[str]:
     settings = MapSettings.parse(**values)
     check_cluster(settings, client is not None)
-    scenes, _ = describe_all(
-        find_sources(settings.sources, settings.bands), SceneOptions().with_defaults(settings.given())
-    )
-    kind, method = (
-        _ENDINGS.get(storage.suffix(settings.out), settings.format),
-        SaliencyMethod.of(settings.scorer, settings),
-    )
+    options = SceneOptions().with_defaults(settings.given())
+    scenes, _ = describe_all(find_sources(settings.sources, settings.bands), options)
+    kind = _ENDINGS.get(storage.suffix(settings.out), settings.format)
+    method = SaliencyMethod.of(settings.scorer, settings)
     targets = _targets(settings, scenes, kind)
     work = f"{storage.absolute(targets[0]).rpartition('/')[0]}/.msr-batch-{uuid.uuid4().hex}"
     octaves = Octaves(Octave(number, 1, scene.bounds) for number, scene in enumerate(scenes))
@@ -66,10 +59,8 @@ def write_maps(values: dict[str, Any], client: "Client | None") -> list[str]:
             build_pyramids(runner, job)
             for number, (scene, target) in enumerate(zip(scenes, targets, strict=True)):
                 scale = 1 if kind == "png" else method.scale(octaves[number])
-                bounds = scene.bounds.scale(scale)
-                pieces = _pieces(
-                    runner, number, method, bounds, scale, max(round(job.tile_size * scale), 512)
-                )
+                bounds, side = scene.bounds.scale(scale), max(round(job.tile_size * scale), 512)
+                pieces = _pieces(runner, number, method, list(bounds.split(side, side)), scale)
                 with explained(OutputError, f"cannot write {target}"):
                     _WRITERS[kind](storage.absolute(target), scene, bounds, scale, pieces)
     finally:
@@ -79,36 +70,25 @@ def write_maps(values: dict[str, Any], client: "Client | None") -> list[str]:
 
 
 def _targets(settings: MapSettings, scenes: list[Scene], kind: str) -> list[str]:
-    if kind == "png" and (
-        large := next((scene for scene in scenes if scene.bounds.area > _LARGEST_PNG), None)
-    ):
-        raise SettingsError(
-            f"{large.name} is too large for a PNG, at over {_LARGEST_PNG / 1e6:.0f} Mpx; write a .tif"
-        )
+    if kind == "png" and (large := [scene.name for scene in scenes if scene.bounds.area > _LARGEST_PNG]):
+        limit = f"{_LARGEST_PNG / 1e6:.0f} Mpx"
+        raise SettingsError(f"{large[0]} is too large for a PNG, at over {limit}; write a .tif")
     if storage.suffix(settings.out) not in _ENDINGS:
         stems = [storage.name_of(scene.name).stem for scene in scenes]
         counts = Counter(stem.casefold() for stem in stems)
-        targets = [
-            f"{settings.out}/{stem}{f'-{n}' * (counts[stem.casefold()] > 1)}.{kind}"
-            for n, stem in enumerate(stems)
-        ]
-    elif len(scenes) > 1:
-        raise SettingsError(
-            f"there are {len(scenes)} scenes, so --out must be a folder; --format sets their kind"
-        )
+        names = (stem + f"-{n}" * (counts[stem.casefold()] > 1) for n, stem in enumerate(stems))
+        targets = [f"{settings.out}/{name}.{kind}" for name in names]
+    elif (count := len(scenes)) > 1:
+        raise SettingsError(f"there are {count} scenes, so --out must be a folder; --format sets their kind")
     else:
         targets = [settings.out]
     refuse_existing(targets)
     return targets
 
 
-def _pieces(
-    runner: Runner, octave: int, method: SaliencyMethod, bounds: Rect, scale: float, side: int
-) -> Pieces:
-    rects = list(bounds.split(side, side))
-    for index, record in runner.stream(
-        "saliency", [Task(draw, (octave, method, rect, scale), None) for rect in rects]
-    ):
+def _pieces(runner: Runner, octave: int, method: SaliencyMethod, rects: list[Rect], scale: float) -> Pieces:
+    tasks = [Task(draw, (octave, method, rect, scale), None) for rect in rects]
+    for index, record in runner.stream("saliency", tasks):
         yield rects[index], record["map"]
 
 
@@ -128,17 +108,12 @@ def _write_cog(location: str, scene: Scene, bounds: Rect, scale: float, pieces: 
     place: dict[str, Any] = {}
     if georeference := scene.header.georeference and scene.header.georeference.coarser(_cell(scene, scale)):
         points = [GroundControlPoint(y, x, *point) for x, y, *point in georeference.control_points]
-        placing = (
-            {"transform": rasterio.Affine(*georeference.transform)}
-            if georeference.transform
-            else {"gcps": points}
-        )
-        place = {"crs": georeference.crs_wkt, **placing} if georeference.transform or points else {}
+        if georeference.transform:
+            place = {"crs": georeference.crs_wkt, "transform": rasterio.Affine(*georeference.transform)}
+        elif points:
+            place = {"crs": georeference.crs_wkt, "gcps": points}
     layout = {"tiled": True, "blockxsize": 512, "blockysize": 512, "bigtiff": "if_safer", "nodata": np.nan}
-    with (
-        TemporaryDirectory() as folder,
-        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-    ):
+    with TemporaryDirectory() as folder, unplaced_is_fine():
         plain = Path(folder, "map.tif")
         with rasterio.open(plain, "w", "GTiff", *bounds[2:], 1, dtype="float32", **layout, **place) as file:
             for rect, piece in pieces:
@@ -153,9 +128,8 @@ def _write_zarr(location: str, scene: Scene, bounds: Rect, scale: float, pieces:
 
     root = Copy(location, "", ()).open()
     try:
-        GridGroup(root, None, bounds, _cell(scene, scale), scene.header.georeference).add(
-            "saliency", "float32", (512, 512)
-        )
+        grid = GridGroup(root, None, bounds, _cell(scene, scale), scene.header.georeference)
+        grid.add("saliency", "float32", (512, 512))
         array: Any = root["saliency"]
         for rect, piece in pieces:
             array[rect.yx] = piece

@@ -8,22 +8,21 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from msr_batch.config import EntropyOptions, MapSettings
+from msr_batch.config import MapSettings
 from msr_batch.engine.lazy_arrays import as_chunk, deferred
 from msr_batch.errors import SettingsError, SourceError, explained
 from msr_batch.grid import Octave, Rect
 from msr_batch.imagery.arrays import as_data_array, nodata_of
-from msr_batch.imagery.declared import with_nodata
 from msr_batch.imagery.fill import LONG_RUN
-from msr_batch.imagery.raster import Header, Patch, Raster, colours_of, mask_values, scaling_in
+from msr_batch.imagery.raster import Header, Patch, Raster, colours_of, mask_values, scaling_in, with_nodata
 from msr_batch.imagery.reader import OctaveReader, Reader, level_for
 from msr_batch.imagery.scene import Scene
 from msr_batch.imagery.source import Source
 from msr_batch.imagery.view import View, bands_shown, choose_bands
 from msr_batch.imagery.viewing import first_places, surveyed, view_of
+from msr_batch.keywords import OfArray
 from msr_batch.scorers.saliency_method import SaliencyMethod
 
-_TAKEN = {"scorer", "beta", "contrast", "seed", "bands", "stretch", "nodata", *EntropyOptions.model_fields}
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 1024, 8192
 
 
@@ -33,10 +32,8 @@ class _Array:
     def __init__(self, header: Header, nodata: float | None, settings: MapSettings) -> None:
         self.header, self._nodata, self._settings = header, nodata, settings
         self._bands = bands_shown(header, choose_bands(header, settings.bands))
-        self._method, self._octave = (
-            SaliencyMethod.of(settings.scorer, settings),
-            Octave(0, 1, header.bounds()),
-        )
+        self._method = SaliencyMethod.of(settings.scorer, settings)
+        self._octave = Octave(0, 1, header.bounds())
         self._held: dict[Rect, np.ndarray] = {}
 
     def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
@@ -74,8 +71,8 @@ class _Array:
 
 
 def map_of_array(array: Any, values: dict[str, Any]) -> Any:
-    if unknown := values.keys() - _TAKEN:
-        raise SettingsError(f"saliency_map takes {', '.join(sorted(_TAKEN))}, and not {min(unknown)}")
+    if unknown := values.keys() - (taken := {"scorer", *OfArray.__annotations__}):
+        raise SettingsError(f"saliency_map takes {', '.join(sorted(taken))}, and not {min(unknown)}")
     settings = MapSettings.parse(sources="array", out="memory", **values)
     if isinstance(settings.stretch, str):
         raise SettingsError("saliency_map takes a stretch only as two numbers")

@@ -73,12 +73,10 @@ class Workers:
 
     def _lack(self) -> ClusterError:
         if not self._slots:
-            return ClusterError(
-                f"the cluster has had no worker that is not paused for {_PATIENCE // 60} minutes"
-            )
-        return ClusterError(
-            f"no worker has the resource {self.resource}; start one with --resources {self.resource}=1"
-        )
+            minutes = _PATIENCE // 60
+            return ClusterError(f"the cluster has had no worker that is not paused for {minutes} minutes")
+        name = self.resource
+        return ClusterError(f"no worker has the resource {name}; start one with --resources {name}=1")
 
 
 def check_versions(client: Client) -> None:
@@ -108,12 +106,8 @@ def connect(
         with remote:
             yield remote
     else:
-        with (
-            _local_cluster(
-                local_workers(settings, most_workers), in_threads and not settings.workers
-            ) as cluster,
-            Client(cluster, set_as_default=False) as local,
-        ):
+        workers, in_threads = local_workers(settings, most_workers), in_threads and not settings.workers
+        with _local_cluster(workers, in_threads) as cluster, Client(cluster, set_as_default=False) as local:
             yield local
 
 
@@ -151,9 +145,8 @@ def _caller_undisturbed() -> Iterator[None]:
     """Keep workers from running the user's script again, and take back the variables that Dask sets."""
     main = sys.modules["__main__"]
     spec = getattr(main, "__spec__", None)
-    variables = {
-        name: os.environ.get(name) for name in dask.config.get("distributed.nanny.pre-spawn-environ")
-    }
+    set_by_dask = dask.config.get("distributed.nanny.pre-spawn-environ")
+    variables = {name: os.environ.get(name) for name in set_by_dask}
     main.__spec__ = ModuleSpec("__main__", None)  # multiprocessing does not import a module of this name
     try:
         yield

@@ -30,9 +30,8 @@ def _enter(out: str, status: Status) -> None:
                 return
             storage.remove(f"{runs_folder(out)}/{status.run}.json")
     where = f" on {rivals[0].process[0]}" if rivals[0].process else ""
-    raise OutputError(
-        f"another job{where} is writing to {out}; wait for it, or stop it with `msr-batch cancel`"
-    )
+    advice = "wait for it, or stop it with `msr-batch cancel`"
+    raise OutputError(f"another job{where} is writing to {out}; {advice}")
 
 
 class Lease:

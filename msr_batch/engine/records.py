@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from msr_batch import storage
 from msr_batch.errors import OutputError, explained
 
 Record = dict[str, np.ndarray]
+Finished = Iterator[tuple[int, Record]]  # each task's place and record, as they finish
 
 
 class Records:

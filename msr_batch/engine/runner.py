@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from msr_batch import storage
 from msr_batch.engine.cluster import Workers, check_versions
-from msr_batch.engine.records import Record
+from msr_batch.engine.records import Finished, Record
 from msr_batch.engine.task import Task
 from msr_batch.engine.worker import Call, WorkerJob, WorkerSetup, check_worker
 from msr_batch.errors import ClusterError, MsrBatchError, OutputError, SourceError, TakenOver, explained
@@ -42,10 +42,7 @@ class Runner:
         records = dict(self.stream(stage, tasks, total))
         return [records[index] for index in range(len(records))]
 
-    def stream(
-        self, stage: str, tasks: Iterable[Task], total: float | None = None
-    ) -> Iterator[tuple[int, Record]]:
-        """Each task's place and record, as they finish."""
+    def stream(self, stage: str, tasks: Iterable[Task], total: float | None = None) -> Finished:
         if total is None:
             tasks = list(tasks)
             total = sum(task.size for task in tasks)
@@ -82,9 +79,7 @@ class Runner:
             yield progress
         self.seconds[stage] += time.perf_counter() - started
 
-    def _finished(
-        self, stage: str, waiting: Iterator[tuple[int, Task]], progress: tqdm
-    ) -> Iterator[tuple[int, Record]]:
+    def _finished(self, stage: str, waiting: Iterator[tuple[int, Task]], progress: tqdm) -> Finished:
         flying: dict[str, tuple[Future, int, float]] = {}
         arrivals, left, failures = queue.SimpleQueue[Future](), progress.total, 0
         unreadable: SourceError | None = None

@@ -103,9 +103,8 @@ def refuse_unfinished(out: Any) -> None:
     """The files of an earlier run stay until a later one ends, and must not pass for that one's."""
     with suppress(OutputError):  # its records may have been deleted
         if (status := read_status(out)).state != "finished":
-            raise MsrBatchError(
-                f"the last job on {out} is not finished, so any results there are older. {status}"
-            )
+            older = "so any results there are older"
+            raise MsrBatchError(f"the last job on {out} is not finished, {older}. {status}")
 
 
 def cancel_job(out: Any) -> Status:

@@ -43,16 +43,10 @@ def store_array(array: Any, out: str, number: int) -> str:
     image = as_data_array(array)
     location = f"{out}/records/arrays/{number}-{_token(image)}.zarr"
     if not _is_whole(location):
-        stated = (
-            image.attrs
-            | image.encoding
-            | {name: image[name].values for name in _KEPT[:2] if name in image.coords}
-        )
-        attributes = {
-            key: stated[key] if key == "spatial:transform" else str(stated[key])
-            for key in _KEPT
-            if key in stated
-        }
+        in_coords = {name: image[name].values for name in _KEPT[:2] if name in image.coords}
+        stated = image.attrs | image.encoding | in_coords
+        kept = ((key, stated[key]) for key in _KEPT if key in stated)
+        attributes = {key: value if key == "spatial:transform" else str(value) for key, value in kept}
         if "epsg" in image.coords:  # as stackstac says it
             attributes["crs"] = f"EPSG:{int(image['epsg'])}"
         if scaling := scaling_in(image.attrs, image.shape[2] if image.ndim == 3 else 1):
@@ -63,14 +57,9 @@ def store_array(array: Any, out: str, number: int) -> str:
         if axes_of(bare.shape, list(map(str, bare.dims)))[:2] != (0, 1):
             bare = bare.rename(dict(zip(bare.dims, "yx", strict=False)))
         chunks = dict(zip(bare.dims, (_CHUNK, _CHUNK, -1), strict=False))
-        bare.chunk(chunks).to_dataset(name="image").to_zarr(
-            location,
-            mode="w",
-            zarr_format=2,
-            consolidated=False,
-            write_empty_chunks=True,
-            storage_options=storage.storage_options(out),
-        )
+        layout: Any = {"zarr_format": 2, "consolidated": False, "write_empty_chunks": True}
+        dataset = bare.chunk(chunks).to_dataset(name="image")
+        dataset.to_zarr(location, mode="w", storage_options=storage.storage_options(out), **layout)
         storage.write_bytes(f"{location}.finished", b"")
     return location
 

@@ -12,15 +12,12 @@ from msr_batch.imagery.raster import Patch, Raster, scaling_of
 class BandStack:
     def __init__(self, parts: Sequence[Raster], names: tuple[str, ...]) -> None:
         self.parts, headers = parts, [part.header for part in parts]
+        named = list(zip(names, headers, strict=True))
         if len({(header.bounds(), header.georeference) for header in headers}) > 1:
-            sizes = (f"{name} {h.width} x {h.height} px" for name, h in zip(names, headers, strict=True))
-            raise ValueError(
-                f"its bands are not on one grid ({', '.join(sizes)}); choose others with --bands"
-            )
+            sizes = ", ".join(f"{name} {h.width} x {h.height} px" for name, h in named)
+            raise ValueError(f"its bands are not on one grid ({sizes}); choose others with --bands")
         self._places = [(part, band) for part in parts for band in range(len(part.header.colours))]
-        colours = [
-            h.colours if len(h.colours) > 1 else (name,) for name, h in zip(names, headers, strict=True)
-        ]
+        colours = [h.colours if len(h.colours) > 1 else (name,) for name, h in named]
         pairs = [pair for h in headers for pair in h.scaling or [(1, 0)] * len(h.colours)]
         scales, offsets = zip(*pairs, strict=True)
         self.header = dataclasses.replace(

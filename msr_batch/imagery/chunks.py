@@ -38,5 +38,5 @@ def chunks_under(array: zarr.Array, rect: Rect) -> dict[Rect, StorePath]:
     }
 
 
-def exists(chunk: StorePath) -> bool:
+def is_stored(chunk: StorePath) -> bool:
     return sync(chunk.exists())

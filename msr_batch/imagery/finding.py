@@ -74,11 +74,8 @@ def _named_apart(sources: Iterable[Source]) -> Iterator[Source]:
     counts = Counter[str]()
     for source in sources:
         counts[source.name] += 1
-        yield (
-            dataclasses.replace(source, name=f"{source.name} ({counts[source.name]})")
-            if counts[source.name] > 1
-            else source
-        )
+        count = counts[source.name]
+        yield dataclasses.replace(source, name=f"{source.name} ({count})") if count > 1 else source
 
 
 def _stored(array: Any, number: int, out: str | None) -> Source:
@@ -86,11 +83,8 @@ def _stored(array: Any, number: int, out: str | None) -> Source:
 
     if out is None:
         raise ValueError("only `run` takes arrays")
-    return Source(
-        str(getattr(array, "name", None) or f"array {number}"),
-        (store_array(array, out, number),),
-        is_zarr=True,
-    )
+    name = str(getattr(array, "name", None) or f"array {number}")
+    return Source(name, (store_array(array, out, number),), is_zarr=True)
 
 
 def _expand(name: str, bands: Any) -> Iterator[Source]:

@@ -20,21 +20,11 @@ from rasterio.windows import Window
 
 from msr_batch import storage
 from msr_batch.grid import Rect
-from msr_batch.imagery import antimeridian
+from msr_batch.imagery import antimeridian, raster
 from msr_batch.imagery.georeference import LON_LAT, Georeference, crs_of
 from msr_batch.imagery.jpeg_tiles import has_jpeg_tiles, read_jpeg_tiles
 from msr_batch.imagery.parts import OPENER, names_under
-from msr_batch.imagery.raster import (
-    LARGEST_TILE,
-    RGB,
-    Access,
-    Header,
-    Patch,
-    cover_of,
-    interleave,
-    mask_values,
-    scaling_of,
-)
+from msr_batch.imagery.raster import RGB, Access, Header, Patch, cover_of, interleave, mask_values, scaling_of
 from msr_batch.imagery.remote import RemoteFiles
 
 _LARGEST_BLOCK = 2**30  # bytes
@@ -60,11 +50,8 @@ class GdalRaster:
     def _describe(self, alpha: bool) -> None:
         dataset = self._dataset(0)
         georeference = _georeference(dataset) or (self._remote and _from_sidecars(self._remote))
-        if (
-            dataset.driver == "JPEG"
-            and not georeference
-            and dataset.tags().get("EXIF_Orientation", "1") != "1"
-        ):
+        orientation = dataset.tags().get("EXIF_Orientation", "1") if dataset.driver == "JPEG" else "1"
+        if orientation != "1" and not georeference:
             self._datasets.pop(0).close()
             self._open_options[0] = {"APPLY_ORIENTATION": "YES"}
             dataset = self._dataset(0)
@@ -74,32 +61,29 @@ class GdalRaster:
         if prod(dataset.block_shapes[0]) * np.dtype(dtype).itemsize > _LARGEST_BLOCK:
             raise ValueError("one of its blocks takes over 1 GB; save it with tiles, as a COG")
         colours = dict(zip(dataset.indexes, dataset.colorinterp, strict=True))
-        self._alpha = next(
-            (index for index in colours if alpha and colours[index] == ColorInterp.alpha), None
-        )
+        alphas = (index for index in colours if colours[index] == ColorInterp.alpha)
+        self._alpha = next(alphas, None) if alpha else None
         self._indexes = [index for index in colours if index != self._alpha]
         flags = dataset.mask_flag_enums[0]
         self._has_mask_band = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
         self._palette = _palette(dataset) if dataset.colorinterp[0] == ColorInterp.palette else None
         self._jpeg = has_jpeg_tiles(dataset) and (bool(self._remote) or Path(self._path).is_file())
         overviews = _overview_indexes(dataset) if self._palette is None else {}
-        self._open_options |= {
-            level: {"OVERVIEW_LEVEL": f"{index}only"} for level, index in overviews.items()
-        }
+        for level, index in overviews.items():
+            self._open_options[level] = {"OVERVIEW_LEVEL": f"{index}only"}
 
         dtype, names = np.zeros(0, dtype).real.dtype.name, _band_names(dataset, self._indexes)
         own = np.array(self._indexes) - 1
         scaling = scaling_of(np.take(dataset.scales, own), np.take(dataset.offsets, own), len(own))
         if self._palette is not None:
             dtype, names, scaling = "uint8", RGB, ()
+        masks = (dataset.nodata, self._alpha, self._palette)
         self.header = Header(
             width=dataset.width,
             height=dataset.height,
             dtype=dtype,
             colours=names,
-            masked=self._has_mask_band
-            or any(each is not None for each in (dataset.nodata, self._alpha, self._palette))
-            or dtype.startswith("float"),
+            masked=self._has_mask_band or dtype.startswith("float") or any(m is not None for m in masks),
             access=_access(dataset),
             levels=(0, *overviews),
             georeference=georeference,
@@ -110,7 +94,7 @@ class GdalRaster:
     def files(self) -> list[str]:
         """With sidecars, and the parts of a mosaic to any depth."""
         found: set[str] = set()
-        with _no_warning():
+        with unplaced_is_fine():
             self._guarded(lambda: names_under(self._dataset(0), found))
         return sorted(found)
 
@@ -121,11 +105,8 @@ class GdalRaster:
         bounds, places = self.header.bounds(), np.linspace(0.1, 0.9, 5)
         corners = [(int(x * bounds.x1), int(y * bounds.y1)) for x in places for y in places]
         windows = [Window.from_slices(*Rect(x, y, x, y).grow(32).clip(bounds).yx) for x, y in corners]
-        values = np.concatenate(
-            self._guarded(
-                lambda: [self._dataset(0).read(self._alpha, window=each).ravel() for each in windows]
-            )
-        )
+        read = self._guarded(lambda: [self._dataset(0).read(self._alpha, window=each) for each in windows])
+        values = np.concatenate(read, axis=None)
         return 2 * np.isin(values, _OPAQUE).sum() < np.count_nonzero(values)
 
     def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
@@ -151,24 +132,20 @@ class GdalRaster:
             with self._remote.open(self._path) if self._remote else Path(self._path).open("rb") as file:
                 pixels = read_jpeg_tiles(dataset, file, Rect(x, y, x + window.width, y + window.height))
             if pixels is not None:
-                return mask_values(
-                    pixels if tuple(bands) == (0, 1, 2) else pixels.take(bands, 2), dataset.nodata, cover
-                )
+                pixels = pixels if tuple(bands) == (0, 1, 2) else pixels.take(bands, 2)
+                return mask_values(pixels, dataset.nodata, cover)
         planes = dataset.read([self._indexes[band] for band in bands], window=window)
-        return mask_values(
-            interleave(np.abs(planes) if planes.dtype.kind == "c" else planes), dataset.nodata, cover
-        )
+        planes = np.abs(planes) if planes.dtype.kind == "c" else planes
+        return mask_values(interleave(planes), dataset.nodata, cover)
 
     def close(self) -> None:
         _close(self._datasets, self._context)
 
     def _dataset(self, level: int) -> rasterio.DatasetReader:
         if level not in self._datasets:
-            with _no_warning():
-                options = self._open_options[level]
-                self._datasets[level] = rasterio.open(
-                    self._path, sharing=False, opener=self._remote, **options
-                )
+            with unplaced_is_fine():
+                options = {"sharing": False, "opener": self._remote, **self._open_options[level]}
+                self._datasets[level] = rasterio.open(self._path, **options)
         return self._datasets[level]
 
     def _guarded(self, action: Callable[[], T]) -> T:
@@ -204,7 +181,7 @@ def _from_sidecars(remote: RemoteFiles) -> Georeference | None:
     """Through rasterio's opener, GDAL reads world and RPC files as empty. So they are copied."""
     if not (sidecars := remote.text_sidecars()):
         return None
-    with TemporaryDirectory() as folder, _no_warning():
+    with TemporaryDirectory() as folder, unplaced_is_fine():
         for name, content in sidecars.items():
             Path(folder, name).write_bytes(content)
         stand_in = Path(folder, posixpath.basename(remote.path))
@@ -213,7 +190,7 @@ def _from_sidecars(remote: RemoteFiles) -> Georeference | None:
             return _georeference(dataset)
 
 
-def _no_warning() -> warnings.catch_warnings:
+def unplaced_is_fine() -> warnings.catch_warnings:
     return warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning)
 
 
@@ -221,7 +198,7 @@ def _access(dataset: rasterio.DatasetReader) -> Access:
     if dataset.driver in _STREAMS:
         return "stream"
     height, width = dataset.block_shapes[0]
-    return "tiles" if width < dataset.width and max(height, width) <= LARGEST_TILE else "rows"
+    return "tiles" if width < dataset.width and max(height, width) <= raster.LARGEST_TILE else "rows"
 
 
 def _band_names(dataset: rasterio.DatasetReader, indexes: list[int]) -> tuple[str, ...]:

@@ -44,24 +44,18 @@ class GridGroup:
         if georeference and georeference.transform:
             crs_wkt, transform = georeference.crs_wkt, Affine(*georeference.coarser(cell_xy).transform or ())
         self._shape = bounds.height, bounds.width
-        self.placement: dict[str, Any] = {
-            "spatial:shape": self._shape,
-            "spatial:transform": tuple(transform)[:6],
-        }
-        attributes = self.placement | {
-            "spatial:dimensions": ["y", "x"],
-            "zarr_conventions": conventions("spatial"),
-        }
+        self.placement: Any = {"spatial:shape": self._shape, "spatial:transform": tuple(transform)[:6]}
+        attributes = self.placement | {"spatial:dimensions": ["y", "x"]}
+        attributes["zarr_conventions"] = conventions("spatial")
         self._array_attributes: dict[str, Any] = {}
         if crs_wkt:
             attributes |= {"proj:wkt2": crs_wkt, "zarr_conventions": conventions("spatial", "proj")}
             self._array_attributes = {"_CRS": {"wkt": crs_wkt}, "grid_mapping": "spatial_ref"}
             self._array_attributes["coordinates"] = "spatial_ref"
-        self._group = (
-            parent.create_group(name, attributes=attributes, overwrite=True)
-            if name
-            else parent.update_attributes(attributes)
-        )
+        if name:
+            self._group = parent.create_group(name, attributes=attributes, overwrite=True)
+        else:
+            self._group = parent.update_attributes(attributes)
         if crs_wkt:
             mapping = {"crs_wkt": crs_wkt, "GeoTransform": " ".join(map(repr, transform.to_gdal()))}
             self._create("spatial_ref", (), mapping, shape=(), dtype="int32")
@@ -73,9 +67,8 @@ class GridGroup:
     def add(self, name: str, dtype: str, chunk_xy: tuple[int, int], bands: int | None = None) -> None:
         leading = () if bands is None else (bands,)
         axes, chunks = ("band", "y", "x")[-2 - len(leading) :], (*leading, *chunk_xy[::-1])
-        self._create(
-            name, axes, self._array_attributes, shape=(*leading, *self._shape), dtype=dtype, chunks=chunks
-        )
+        shape = (*leading, *self._shape)
+        self._create(name, axes, self._array_attributes, shape=shape, dtype=dtype, chunks=chunks)
 
     def _add_coordinate(self, axis: str, centres: np.ndarray) -> None:
         self._create(axis, (axis,), {"axis": axis.upper()}, shape=centres.shape, dtype="float64")[:] = centres

@@ -29,10 +29,8 @@ def sound_levels(raster: Raster, bands: Sequence[int]) -> tuple[int, ...]:
         full = raster.read(0, rect, bands)
         if full.cover is None:
             errors += [_errors(raster, level, rect, _grey(full.pixels), bands) for level in levels]
-    return (
-        0,
-        *(level for level, (found, picked) in zip(levels, errors, strict=True) if found < 0.6 * picked),
-    )
+    sound = [level for level, (found, picked) in zip(levels, errors, strict=True) if found < 0.6 * picked]
+    return 0, *sound
 
 
 def _errors(raster: Raster, level: int, rect: Rect, full: np.ndarray, bands: Sequence[int]) -> np.ndarray:

@@ -78,9 +78,8 @@ class Pyramid:
 
     def holds(self, level: int, rect: Rect) -> bool:
         arrays = (self._array(level, name) for name in ["data", "cover"][: 1 + self.header.masked])
-        return all(
-            chunks.exists(each) for array in arrays for each in chunks.chunks_under(array, rect).values()
-        )
+        under = (chunk for array in arrays for chunk in chunks.chunks_under(array, rect).values())
+        return all(map(chunks.is_stored, under))
 
     def close(self) -> None:
         pass
@@ -91,11 +90,10 @@ class Pyramid:
             return (array if self._partial else chunks.for_reading(array))[..., *rect.yx]
         except chunks.MissingChunk as error:
             under = chunks.chunks_under(array, rect).items()
-            missing = (place for place, chunk in under if not chunks.exists(chunk))
+            missing = (place for place, chunk in under if not chunks.is_stored(chunk))
             if not (self._omits_black and all(self._is_black(level, name, place) for place in missing)):
-                raise ValueError(
-                    f"{error}; copy the store again, or repeat the command that wrote it"
-                ) from None
+                advice = "copy the store again, or repeat the command that wrote it"
+                raise ValueError(f"{error}; {advice}") from None
             return array[..., *rect.yx]
 
     def _is_black(self, level: int, name: str, rect: Rect) -> bool:

@@ -1,7 +1,7 @@
 """What every kind of source offers: a header, and patches of its levels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -32,6 +32,9 @@ class Patch(NamedTuple):
     def valid(self) -> np.ndarray:
         return np.ones(self.pixels.shape[:2], bool) if self.cover is None else self.cover > 0
 
+    def part(self, rect: Rect) -> "Patch":
+        return Patch(self.pixels[rect.yx], None if self.cover is None else self.cover[rect.yx])
+
 
 @dataclass(frozen=True)
 class Header:
@@ -60,9 +63,8 @@ class Raster(Protocol):
 
 def axes_of(shape: Sequence[int], names: Sequence[str]) -> tuple[int, ...]:
     """The y axis of an array, its x axis and, if there is one, its band axis."""
-    named = [
-        axis for known in (_Y_NAMES, _X_NAMES) for axis, name in enumerate(names) if name.lower() in known
-    ]
+    names = [name.lower() for name in names]
+    named = [axis for known in (_Y_NAMES, _X_NAMES) for axis, name in enumerate(names) if name in known]
     if len(named) == 2:
         return (*named, *(axis for axis in range(len(shape)) if axis not in named))
     if len(shape) == 2:
@@ -96,11 +98,8 @@ def scaling_in(attributes: Mapping[str, Any], bands: int) -> Scaling:
 
 def interleave(planes: Any) -> np.ndarray:
     """From (band, y, x) to (y, x, band). OpenCV does the usual case several times as fast."""
-    return (
-        cv2.merge(list(planes))
-        if len(planes) == 3 and planes[0].dtype == np.uint8
-        else np.stack(planes, axis=2)
-    )
+    is_usual = len(planes) == 3 and planes[0].dtype == np.uint8
+    return cv2.merge(list(planes)) if is_usual else np.stack(planes, axis=2)
 
 
 def assemble(rect: Rect, block_xy: tuple[int, int], block_at: Callable[[Rect], Patch]) -> Patch:
@@ -138,3 +137,22 @@ def mask_values(pixels: np.ndarray, nodata: float | None, cover: np.ndarray | No
         return Patch(pixels, None)
     pixels[cover == 0] = 0
     return Patch(pixels, cover)
+
+
+class WithNodata:
+    """With the user's nodata value. It has no reduced levels: the source's were averaged with that value."""
+
+    def __init__(self, raster: Raster, nodata: float) -> None:
+        self._raster, self._nodata = raster, nodata
+        self.header = replace(raster.header, masked=True, levels=(0,))
+
+    def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
+        pixels, cover = self._raster.read(level, rect, bands)
+        return mask_values(pixels, self._nodata, cover)
+
+    def close(self) -> None:
+        self._raster.close()
+
+
+def with_nodata(raster: Raster, nodata: float | str | None) -> Raster:
+    return WithNodata(raster, nodata) if isinstance(nodata, float) else raster

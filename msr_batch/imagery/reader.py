@@ -41,13 +41,9 @@ class Reader:
             self._rasters |= dict.fromkeys(copied, copy)
         self._whole: dict[tuple[int, ...], Patch] = {}
         # Zarr, unlike GDAL, keeps nothing that it has decoded, and small reads come back to the same chunks.
-        size, rasters = (
-            _CHUNK**2 * len(scene.view.bands) * np.dtype(scene.header.dtype).itemsize,
-            self._rasters,
-        )
-        self._chunk = lru_cache(_CHUNK_BYTES // size)(
-            lambda level, rect, bands: rasters[level].read(level, rect, bands)
-        )
+        size = _CHUNK**2 * len(scene.view.bands) * np.dtype(scene.header.dtype).itemsize
+        rasters, kept = self._rasters, lru_cache(_CHUNK_BYTES // size)
+        self._chunk = kept(lambda level, rect, bands: rasters[level].read(level, rect, bands))
 
     @classmethod
     def open(
@@ -89,9 +85,8 @@ class Reader:
         def read(part: Rect) -> Patch:
             return patch if (part, bands) == (rect, shown) else self.read_level(level, part, shown)
 
-        return without_fill(
-            render(patch), *locate(self._fills, read, rect, self.scene.header.bounds(level), level)
-        )
+        bounds = self.scene.header.bounds(level)
+        return without_fill(render(patch), *locate(self._fills, read, rect, bounds, level))
 
     @cached_property
     def _fills(self) -> tuple[Fill, ...]:
@@ -116,13 +111,8 @@ class Reader:
         finer = self.scene.header.bounds(level - 1)
 
         def halved(block: Rect) -> Patch:
-            return halve(
-                self.read_level(
-                    level - 1,
-                    Rect(*np.add(block, rect[:2] * 2).tolist()).clip(rect).scale(2).clip(finer),
-                    bands,
-                )
-            )
+            placed = Rect(*np.add(block, rect[:2] * 2).tolist()).clip(rect)
+            return halve(self.read_level(level - 1, placed.scale(2).clip(finer), bands))
 
         return assemble(rect.within(rect), (_BLOCK, _BLOCK), halved)
 
@@ -131,21 +121,14 @@ class Reader:
         header = raster.header
         in_zarr = raster is not self._source or self.scene.source.is_zarr
         if in_zarr and header.access == "tiles" and rect.area < _BLOCK**2:
-            return assemble(
-                rect,
-                (_CHUNK, _CHUNK),
-                lambda chunk: self._chunk(level, chunk.clip(header.bounds(level)), bands),
-            )
-        if (
-            header.access == "tiles"
-            or header.bounds().area * len(bands) > 4 * SMALL_SCENE
-            or bands not in (view.bands, view.shown)
-        ):
+            bounds = header.bounds(level)
+            return assemble(rect, (_CHUNK, _CHUNK), lambda part: self._chunk(level, part.clip(bounds), bands))
+        is_large = header.bounds().area * len(bands) > 4 * SMALL_SCENE
+        if header.access == "tiles" or is_large or bands not in (view.bands, view.shown):
             return raster.read(level, rect, bands)
         if bands not in self._whole:
             self._whole[bands] = raster.read(0, header.bounds(), bands)
-        pixels, cover = self._whole[bands]
-        return Patch(pixels[rect.yx], None if cover is None else cover[rect.yx])
+        return self._whole[bands].part(rect)
 
     def close(self) -> None:
         self._source.close()

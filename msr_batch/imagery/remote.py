@@ -88,12 +88,9 @@ class RemoteFiles(FileContainer):
 
     def text_sidecars(self) -> dict[str, bytes]:
         """By name, the small ones that GDAL has asked for."""
-        small = (each for each in self.used if self._is_sidecar(each.path) and each.size < _BLOCK)
-        return {
-            posixpath.basename(each.path): _File(self, each).read()
-            for each in small
-            if each.path != self.path
-        }
+        sidecars = (each for each in self.used if self._is_sidecar(each.path) and each.path != self.path)
+        small = (each for each in sidecars if each.size < _BLOCK)
+        return {posixpath.basename(each.path): _File(self, each).read() for each in small}
 
     def guarded(self, attempt: Callable[[], Any]) -> Any:
         try:
@@ -113,9 +110,8 @@ class RemoteFiles(FileContainer):
         asked = {"Bucket": self._host.removeprefix("s3://"), "Prefix": self._stem.removeprefix(f"{ROOT}/")}
         asked |= self._files.req_kw  # who pays
         with suppress(PermissionError):  # some buckets can be read but not listed
-            page = storage.retried(
-                self._host, lambda: self._files.call_s3("list_objects_v2", Delimiter="/", **asked)
-            )
+            request = partial(self._files.call_s3, "list_objects_v2", Delimiter="/", **asked)
+            page = storage.retried(self._host, request)
             if not page["IsTruncated"]:
                 rows = page.get("Contents", ())
                 return tuple(Entry(f"{ROOT}/{row['Key']}", row["Size"], row["ETag"]) for row in rows)
@@ -147,12 +143,8 @@ class RemoteFiles(FileContainer):
                 raise OSError(f"the server sent {len(block)} of {stop - start} bytes")
             return block
 
-        def fetch() -> bytes:
-            return storage.retried(self._host, attempt)
-
-        return (
-            self._cache.get(digest(self._url(entry.path), entry, number), fetch) if self._cache else fetch()
-        )
+        fetch, key = partial(storage.retried, self._host, attempt), (self._url(entry.path), entry, number)
+        return self._cache.get(digest(*key), fetch) if self._cache else fetch()
 
     def open(self, path: str, mode: str = "r", **options: Any) -> "_File":
         return _File(self, self._existing(path))

@@ -47,8 +47,7 @@ def rescale(patch: Patch, held: Rect, wanted: Rect, factor_xy: tuple[float, floa
     pixels, cover = patch.pixels, None if patch.cover is None else sample(patch.cover)
     if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
         # OpenCV interpolates four channels nearly three times as fast as three.
-        return Patch(
-            cv2.cvtColor(sample(cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)), cv2.COLOR_RGBA2RGB), cover
-        )
+        rgba = sample(cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA))
+        return Patch(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB), cover)
     values = np.dstack([sample(band.astype(np.float32)) for band in np.moveaxis(pixels, 2, 0)])
     return Patch((values if pixels.dtype.kind == "f" else np.rint(values)).astype(pixels.dtype), cover)

@@ -14,7 +14,7 @@ _ENOUGH = _BATCH * SIDE**2 // 4  # pixels
 _BATCHES_FOR_GROUND = 32
 
 
-def batches(bounds: Rect) -> Iterator[list[Rect]]:
+def places_to_sample(bounds: Rect) -> Iterator[list[Rect]]:
     """Each from top to bottom, because some formats can only be decoded that way."""
     cells = bounds.scale(1 / SIDE)
     order = np.random.default_rng(0).choice(cells.area, min(cells.area, 2**16), replace=False)
@@ -27,7 +27,7 @@ def sample(read: Read, bounds: Rect, is_ground: Callable[[Patch], np.ndarray]) -
     """Reads on where the scene is mostly nodata, and less far where it is mostly what may be fill."""
     patches: list[Patch] = []
     valid = ground = 0
-    for number, batch in enumerate(batches(bounds), 1):
+    for number, batch in enumerate(places_to_sample(bounds), 1):
         for patch in map(read, batch):
             count = int(is_ground(patch).sum())
             valid, ground = valid + int(patch.valid.sum()), ground + count

@@ -2,7 +2,6 @@
 
 import dataclasses
 import uuid
-import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -10,18 +9,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from rasterio.errors import NotGeoreferencedWarning
 
 from msr_batch import storage
 from msr_batch.config import SceneOptions
 from msr_batch.digest import digest
 from msr_batch.errors import SettingsError, SourceError, explained
 from msr_batch.grid import Rect
-from msr_batch.imagery.declared import with_nodata
-from msr_batch.imagery.gdal_raster import GdalRaster
+from msr_batch.imagery.gdal_raster import GdalRaster, unplaced_is_fine
 from msr_batch.imagery.overviews import sound_levels
 from msr_batch.imagery.parts import info_of
-from msr_batch.imagery.raster import Header, Patch, Raster
+from msr_batch.imagery.raster import Header, Patch, Raster, with_nodata
 from msr_batch.imagery.remote import BlockCache, version_of
 from msr_batch.imagery.source import Source
 from msr_batch.imagery.stretch import stretch_of
@@ -68,6 +65,9 @@ class Scene:
     def open(self, cache: BlockCache | None = None) -> Raster:
         return with_nodata(self.source.open(self.source.remotes(cache)), self.nodata)
 
+    def viewed(self, **changes: Any) -> "Scene":
+        return dataclasses.replace(self, view=dataclasses.replace(self.view, **changes))
+
     def wanted(self, rect: Rect, scale: float = 1) -> Rect:
         """The part of a rectangle, at some scale, that the area of interest reaches."""
         if self.area is None:
@@ -108,10 +108,7 @@ def describe_all(sources: Sequence[Source], options: SceneOptions) -> tuple[list
 
     threads = _REQUESTS if any(storage.is_url(source.location) for source in sources) else 1
     # Each thread silences this warning too, and would otherwise restore it under another.
-    with (
-        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-        ThreadPoolExecutor(threads) as pool,
-    ):
+    with unplaced_is_fine(), ThreadPoolExecutor(threads) as pool:
         scenes = [scene for scene in pool.map(attempt, sources) if scene]
     if not scenes:
         raise SourceError(skipped[sources[0]])
@@ -143,16 +140,15 @@ def describe(source: Source, options: SceneOptions) -> Scene:
     versions = [version_of(info) if info else uuid.uuid4().hex for info in files]
     fingerprint = digest(list(map(shown, source.parts)), versions, entries, header, options.nodata)
     size = sum(info["size"] for info in files if info) + sum(entry.size for part in entries for entry in part)
-    return Scene(
-        dataclasses.replace(source, entries=entries), header, view, fingerprint, size, nodata=options.nodata
-    )
+    source = dataclasses.replace(source, entries=entries)
+    return Scene(source, header, view, fingerprint, size, nodata=options.nodata)
 
 
 def describe_again(source: Source, reported: dict[str, Any]) -> Scene:
     """As the run saw it, by its entry in `report.json`."""
     options = SceneOptions.parse(**{name: reported.get(name) for name in ("bands", "stretch", "nodata")})
     scene, scaling = describe(source, options), tuple(map(tuple, reported.get("scaling") or ()))
-    return dataclasses.replace(scene, view=dataclasses.replace(scene.view, scaling=scaling))
+    return scene.viewed(scaling=scaling)
 
 
 def _check_limits(raster: Raster) -> None:
@@ -161,10 +157,8 @@ def _check_limits(raster: Raster) -> None:
         raise ValueError(f"it is {width} x {height} px, and a side may be 1 to {LARGEST_SIDE:,}")
     if len(header.colours) > MOST_BANDS:
         raise ValueError(f"it has {len(header.colours)} bands, and may have up to {MOST_BANDS:,}")
-    if (
-        header.access != "tiles"
-        and width * len(header.colours) * np.dtype(header.dtype).itemsize > _LONGEST_ROW
-    ):
+    row_bytes = width * len(header.colours) * np.dtype(header.dtype).itemsize
+    if header.access != "tiles" and row_bytes > _LONGEST_ROW:
         raise ValueError(f"it is not tiled, and its rows of {width} px take over 1 MB; save it as a COG")
     if isinstance(raster, GdalRaster) and header.access != "stream":
         raster.read(0, Rect(width - 1, height - 1, width, height), (0,))  # fails if the file is cut short
@@ -176,12 +170,7 @@ def _with_one_stretch(scenes: list[Scene]) -> list[Scene]:
         with source_errors(scene.source, f"cannot read {scene.name}"), closing(scene.open()) as raster:
             samples += map(scene.view.scaled, surveyed(raster, scene.view)[1])
     stretch = stretch_of(samples) if samples else None
-    return [
-        dataclasses.replace(
-            scene, view=dataclasses.replace(scene.view, stretch=scene.view.stretch and stretch)
-        )
-        for scene in scenes
-    ]
+    return [scene.viewed(stretch=scene.view.stretch and stretch) for scene in scenes]
 
 
 def _placed(scene: Scene, options: SceneOptions, area: "Area | None") -> Scene:

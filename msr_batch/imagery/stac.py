@@ -21,12 +21,8 @@ def stac_sources(name: str, bands: Any) -> Iterator[Source]:
         assets = {key.lower(): asset for key, asset in item["assets"].items() if _is_imagery(asset)}
         keys, names = _choose(assets, bands)
         parts = tuple(storage.absolute(storage.beside(name, assets[key]["href"])) for key in keys)
-        yield Source(
-            shown(name) + (f"#{item['id']}" if "features" in document else ""),
-            parts,
-            names,
-            scalings=tuple(_scaling(assets[key]) for key in keys),
-        )
+        scene = shown(name) + (f"#{item['id']}" if "features" in document else "")
+        yield Source(scene, parts, names, scalings=tuple(_scaling(assets[key]) for key in keys))
 
 
 def _is_imagery(asset: dict[str, Any]) -> bool:
@@ -47,9 +43,8 @@ def _choose(assets: dict[str, Any], bands: Any) -> tuple[list[str], tuple[str, .
         return visual, ()
     if not bands and set(RGB) <= set(by_name):
         return [by_name[colour] for colour in RGB], RGB
-    raise ValueError(
-        f"name the assets to use with --bands, from {', '.join(assets) or 'none: it has no imagery'}"
-    )
+    choice = ", ".join(assets) or "none: it has no imagery"
+    raise ValueError(f"name the assets to use with --bands, from {choice}")
 
 
 def _scaling(asset: dict[str, Any]) -> Scaling:

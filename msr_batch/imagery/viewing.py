@@ -7,7 +7,7 @@ from msr_batch.config import ViewOptions
 from msr_batch.grid import Rect
 from msr_batch.imagery.fill import find_fills, probes, survey
 from msr_batch.imagery.raster import SMALL_SCENE, Header, Patch, Raster
-from msr_batch.imagery.samples import batches, sample
+from msr_batch.imagery.samples import places_to_sample, sample
 from msr_batch.imagery.stretch import Stretch, stretch_of
 from msr_batch.imagery.view import View, bands_shown
 
@@ -32,7 +32,9 @@ def view_of(raster: Raster, bands: tuple[int, ...], options: ViewOptions) -> Vie
 
 def first_places(header: Header) -> list[Rect]:
     """All that is sampled of a scene that is mostly ground, from top to bottom."""
-    return sorted({*probes(header.bounds()), *next(batches(header.bounds()))}, key=lambda rect: rect.y0)
+    return sorted(
+        {*probes(header.bounds()), *next(places_to_sample(header.bounds()))}, key=lambda rect: rect.y0
+    )
 
 
 def surveyed(raster: Raster, view: View) -> tuple[View, list[Patch]]:
@@ -63,11 +65,13 @@ def _with_fills(raster: Raster, view: View) -> View:
 def _in_its_units(raster: Raster, view: View, given: Stretch) -> View:
     """A stretch is in scaled values, such as 0,0.3, unless it clearly fits the stored ones, as 0,3000 may."""
     view, patches = surveyed(raster, view)
-    stored, scaled = (_fit(given, stretch_of(each)) for each in (patches, list(map(view.scaled, patches))))
+    stored, scaled = (
+        _agreement(given, stretch_of(each)) for each in (patches, list(map(view.scaled, patches)))
+    )
     return dataclasses.replace(view, scaling=()) if stored > _CLEARLY_BETTER * scaled else view
 
 
-def _fit(one: Sequence[float], other: Sequence[float]) -> float:
+def _agreement(one: Sequence[float], other: Sequence[float]) -> float:
     """Intersection over union."""
     (lowest, low), (high, highest) = map(sorted, zip(one, other, strict=True))
     return max(high - low, 0) / (highest - lowest)

@@ -25,9 +25,8 @@ def open_zarr(location: str) -> "ArrayRaster | pyramid.Pyramid":
         parent = location.rpartition("/")[0]
         if not any(storage.exists(f"{parent}/{marker}") for marker in ("zarr.json", ".zgroup")):
             return ArrayRaster(node, None)
-        return ArrayRaster(
-            node, zarr.open_group(parent, mode="r", storage_options=storage.storage_options(parent))
-        )
+        group = zarr.open_group(parent, mode="r", storage_options=storage.storage_options(parent))
+        return ArrayRaster(node, group)
     if pyramid.ATTRIBUTE in node.attrs:
         return pyramid.open_finished(node)
     images = {name: array for name, array in node.arrays() if array.ndim >= 2}

@@ -11,24 +11,10 @@ EXPORTS = {
     "coco": "detections.coco.json",
     "chips": "chips",
 }
-RUN = (
-    "detections.parquet",
-    "searched.parquet",
-    "scenes.csv",
-    "report.html",
-    "overview.jpg",
-    "profile",
-    "report.json",
-)
-EVALUATION = (
-    *(
-        f"{name}.{ending}"
-        for name in ("tradeoff", "detection", "octaves", "saliency")
-        for ending in ("csv", "png")
-    ),
-    "time.csv",
-    "evaluation.json",
-)
+_TABLES = ("detections.parquet", "searched.parquet", "scenes.csv")
+RUN = (*_TABLES, "report.html", "overview.jpg", "profile", "report.json")
+_PLOTTED = ("tradeoff", "detection", "octaves", "saliency")
+EVALUATION = (*(name + end for name in _PLOTTED for end in (".csv", ".png")), "time.csv", "evaluation.json")
 IN_CHIPS = re.compile(r"\d{7,}\.png|index\.csv")  # anything else there is the user's
 _KEPT = re.compile(r"\.kept-\d+")
 

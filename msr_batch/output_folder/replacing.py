@@ -47,9 +47,8 @@ class Replacement:
             _rename(f"{out}/{old}", f"{out}/{name}")
         # Noted first, beside the old checksum, so that a kill leaves no file that looks edited.
         manifest = Manifest.read(out)
-        manifest.sha256 |= {
-            file: [*manifest.sha256.get(file, ()), checksum] for file, checksum in new.items()
-        }
+        for file, checksum in new.items():
+            manifest.sha256.setdefault(file, []).append(checksum)
         manifest.write(out)
         # A summary goes first and comes back last, so that it never stands beside another job's files.
         for file in sorted(self._old, key=lambda file: file not in _SUMMARIES):
@@ -59,9 +58,8 @@ class Replacement:
             with storage.writing(f"{out}/{file}") as path:
                 shutil.move(self.folder / file, path)
         manifest = Manifest.read(out)
-        others = {
-            file: each for file, each in manifest.sha256.items() if file.split("/")[0] not in self._names
-        }
+        noted = manifest.sha256.items()
+        others = {file: each for file, each in noted if file.split("/")[0] not in self._names}
         manifest.sha256 = others | {file: [checksum] for file, checksum in new.items()}
         manifest.write(out)
 
@@ -81,18 +79,14 @@ class Replacement:
     def _files(self, name: str) -> list[str]:
         if name != "chips":
             return [name]
-        return [
-            f"{name}/{each}"
-            for each in storage.list_folder(f"{self._out}/{name}")
-            if IN_CHIPS.fullmatch(each)
-        ]
+        inside = storage.list_folder(f"{self._out}/{name}")
+        return [f"{name}/{each}" for each in inside if IN_CHIPS.fullmatch(each)]
 
     def _is_changed(self, file: str, written: dict[str, list[str]]) -> bool:
         """One that has no checksum may be, unless it is the very same as its successor."""
         checksum, successor = _checksum(f"{self._out}/{file}"), self.folder / file
-        return checksum not in written.get(file, ()) and not (
-            successor.exists() and checksum == _checksum(str(successor))
-        )
+        is_ours = checksum in written.get(file, ())
+        return not (is_ours or (successor.exists() and checksum == _checksum(str(successor))))
 
 
 def _checksum(location: str) -> str:

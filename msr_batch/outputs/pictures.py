@@ -18,24 +18,13 @@ def take_pictures(search: Search, outcome: Outcome) -> Pictures:
     job, found = search.request.job, outcome.detections
     counts = np.bincount(found["scene"], minlength=len(job.scenes))
     shown = {number: scene for number, scene in enumerate(job.scenes) if number not in search.scores.skipped}
-    atlas = Atlas(
-        {number: part for number, scene in shown.items() if (part := scene.wanted(scene.bounds)).area}, counts
-    )
-    tasks = []
+    parts = {number: part for number, scene in shown.items() if (part := scene.wanted(scene.bounds)).area}
+    atlas, tasks = Atlas(parts, counts), []
     for stored in search.scores.stored(outcome.scored):
-        tiles = (job.octaves[tile.octave] for tile in stored[1])
-        if places := {
-            each.scene: atlas.places[each.scene]
-            for each in tiles
-            if each.scale == 1 and each.scene in atlas.places
-        }:
-            tasks.append(
-                Task(
-                    sketch,
-                    (stored, {scene: (place.part, place.scale) for scene, place in places.items()}),
-                    None,
-                )
-            )
+        octaves = (job.octaves[tile.octave] for tile in stored[1])
+        scenes = (each.scene for each in octaves if each.scale == 1 and each.scene in atlas.places)
+        if places := {scene: (atlas.places[scene].part, atlas.places[scene].scale) for scene in scenes}:
+            tasks.append(Task(sketch, (stored, places), None))
     galleries = dict(_galleries(outcome))
     cutting = [Task(cut_chips, (chosen,), None) for chosen in galleries.values()]
     chips = {}

@@ -35,9 +35,8 @@ class Chip(NamedTuple):
 
 
 def jpeg(rgb: np.ndarray, quality: int = 80) -> bytes:
-    return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[
-        1
-    ].tobytes()
+    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
 class Atlas:
@@ -54,10 +53,9 @@ class Atlas:
         self.places = {}
         for index, (scene, size) in enumerate(zip(shown, sizes, strict=True)):
             scale = min(1, float((cell / size).min()))
-            corner = (
-                np.array([index % columns, index // columns]) * (cell + _GAP) - parts[scene].scale(scale)[:2]
-            )
-            self.places[scene] = Place(parts[scene], scale, (int(corner[0]), int(corner[1])))
+            row, column = divmod(index, columns)
+            x, y = ((cell + _GAP) * (column, row) - parts[scene].scale(scale)[:2]).tolist()
+            self.places[scene] = Place(parts[scene], scale, (x, y))
         width, height = grid * (cell + _GAP) - _GAP + 1
         self.pixels = np.full((height, width, 3), _BACKGROUND, np.uint8)
         self.scores = np.full((height, width), -np.inf, np.float16)
@@ -83,9 +81,8 @@ class Atlas:
         mask = np.zeros(self.scores.shape, bool)
         for place in self.places.values():
             mask[place.frame.yx] = True
-        for x0, y0, x1, y1 in (
-            np.rint(self.corners(self.shown(searched))[:, ::2]).astype(int).clip(0).reshape(-1, 4).tolist()
-        ):
+        rects = np.rint(self.corners(self.shown(searched))[:, ::2]).astype(int).clip(0)
+        for x0, y0, x1, y1 in rects.reshape(-1, 4).tolist():
             mask[y0:y1, x0:x1] = False
         return mask
 

@@ -5,16 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from bokeh.models import (
-    ColumnDataSource,
-    CustomJSHover,
-    DataRange1d,
-    HoverTool,
-    NumeralTickFormatter,
-    Plot,
-    Range1d,
-    WheelZoomTool,
-)
+from bokeh import models
 from bokeh.plotting import figure
 from bokeh.transform import linear_cmap
 
@@ -22,14 +13,8 @@ from msr_batch.detections import shapes
 from msr_batch.report.atlas import BOX_COLOUR, Pictures, jpeg
 
 MOST_BOXES = 40_000
-_CLASS_COLOURS = [
-    "#{:02x}{:02x}{:02x}".format(*BOX_COLOUR),
-    "#00e5ff",
-    "#ff5ca8",
-    "#7dff6b",
-    "#ff8f3d",
-    "#c9a7ff",
-]
+_FIRST_COLOUR = "#{:02x}{:02x}{:02x}".format(*BOX_COLOUR)
+_CLASS_COLOURS = [_FIRST_COLOUR, "#00e5ff", "#ff5ca8", "#7dff6b", "#ff8f3d", "#c9a7ff"]
 _BLUE, _GREY = "#1668b3", "#8894a0"
 _LONGEST_NAME = 200
 
@@ -40,13 +25,10 @@ def data_url(content: bytes, kind: str = "jpeg") -> str:
 
 def scene_map(
     pictures: Pictures, found: np.ndarray, searched: np.ndarray, names: list[str], labels: Mapping[int, str]
-) -> Plot:
+) -> models.Plot:
     atlas = pictures.atlas
     height, width = atlas.scores.shape
-    ranges: dict[str, Any] = {
-        "x_range": DataRange1d(range_padding=0.01),
-        "y_range": DataRange1d(range_padding=0.01),
-    }
+    ranges: Any = {axis: models.DataRange1d(range_padding=0.01) for axis in ("x_range", "y_range")}
     plot: Any = figure(
         **ranges,
         height=640,
@@ -60,8 +42,8 @@ def scene_map(
         min_border=0,
         name="map",
     )
-    plot.toolbar.logo, plot.toolbar.active_scroll = None, (wheel := WheelZoomTool(zoom_on_axis=False))
-    plot.add_tools(wheel)
+    plot.add_tools(wheel := models.WheelZoomTool(zoom_on_axis=False))
+    plot.toolbar.logo, plot.toolbar.active_scroll = None, wheel
 
     def image(url: str, **style: Any) -> Any:
         return plot.image_url([url], 0, 0, width, height, **style)
@@ -73,33 +55,21 @@ def scene_map(
     }
     left, top, right, bottom = np.array([place.frame for place in atlas.places.values()]).reshape(-1, 4).T
     scenes = [names[scene][-_LONGEST_NAME:] for scene in atlas.places]
-    frames = ColumnDataSource({"left": left, "top": -top, "right": right, "bottom": -bottom, "scene": scenes})
+    edges = {"left": left, "top": -top, "right": right, "bottom": -bottom}
+    frames = models.ColumnDataSource(edges | {"scene": scenes})
     outlines = plot.quad("left", "right", "top", "bottom", source=frames, fill_alpha=0, line_alpha=0)
     layers["detections"] = boxes = _boxes(plot, pictures, atlas.shown(found, MOST_BOXES))
 
-    classes = {
-        str(label): labels.get(label, str(label))[:_LONGEST_NAME]
-        for label in set(boxes.data_source.data["label"].tolist())
-    }
-    formatters: Any = {"@label": CustomJSHover(args={"names": classes}, code="return names[value]")}
-    plot.add_tools(
-        HoverTool(
-            renderers=[boxes],
-            tooltips=[("class", "@label{name}"), ("score", "@score{0.000}")],
-            formatters=formatters,
-            visible=False,
-        )
-    )
+    present = set(boxes.data_source.data["label"].tolist())
+    classes = {str(label): labels.get(label, str(label))[:_LONGEST_NAME] for label in present}
+    formatters: Any = {"@label": models.CustomJSHover(args={"names": classes}, code="return names[value]")}
+
+    def hover(layer: Any, *tooltips: tuple[str, str], **style: Any) -> None:
+        plot.add_tools(models.HoverTool(renderers=[layer], tooltips=list(tooltips), visible=False, **style))
+
+    hover(boxes, ("class", "@label{name}"), ("score", "@score{0.000}"), formatters=formatters)
     if len(scenes) > 1:
-        plot.add_tools(
-            HoverTool(
-                renderers=[outlines],
-                tooltips=[("scene", "@scene")],
-                point_policy="follow_mouse",
-                attachment="above",
-                visible=False,
-            )
-        )
+        hover(outlines, ("scene", "@scene"), point_policy="follow_mouse", attachment="above")
     for name, layer in layers.items():
         layer.name = name  # the page's switches find them by it
     return plot
@@ -109,16 +79,11 @@ def _boxes(plot: Any, pictures: Pictures, found: np.ndarray) -> Any:
     corners = pictures.atlas.corners(found)
     along, across = corners[:, 1] - corners[:, 0], corners[:, 3] - corners[:, 0]
     x, y = corners.mean(axis=1).T
-    columns = {
-        "x": x,
-        "y": -y,
-        "width": np.hypot(*along.T),
-        "height": np.hypot(*across.T),
-        "score": found["score"],
-    }
+    columns = {"x": x, "y": -y, "score": found["score"]}
+    columns["width"], columns["height"] = np.hypot(*along.T), np.hypot(*across.T)
     columns["angle"] = np.where(shapes.is_turned(found), -found["turned"][:, 4], 0)
     colours = np.unique(found["label"], return_inverse=True)[1] % len(_CLASS_COLOURS)
-    source = ColumnDataSource(
+    source = models.ColumnDataSource(
         {name: values.astype(np.float32) for name, values in columns.items()}
         | {"label": found["label"].copy(), "colour": colours.astype(np.uint8)}
     )
@@ -128,7 +93,7 @@ def _boxes(plot: Any, pictures: Pictures, found: np.ndarray) -> Any:
     )
 
 
-def work_curve(report: dict[str, Any]) -> Plot:
+def work_curve(report: dict[str, Any]) -> models.Plot:
     """How much had been found after each step of the search."""
     recall, share = report["recall"], report["detector_share"]
     work, found = zip((0, 0), *report["curve"], (share, recall["estimate"]), strict=True)
@@ -140,7 +105,7 @@ def work_curve(report: dict[str, Any]) -> Plot:
         outline_line_color=None,
         x_axis_label="Detector work, against running every slice",
         y_axis_label="Recall",
-        y_range=Range1d(start=0, end=1.05),
+        y_range=models.Range1d(start=0, end=1.05),
     )
     plot.line([0, 1], [0, 1], color=_GREY, line_dash="dashed", legend_label="Slice after slice")
     plot.line(work, found, color=_BLUE, line_width=2, legend_label="The search, step by step")
@@ -149,6 +114,6 @@ def work_curve(report: dict[str, Any]) -> Plot:
     plot.scatter([share], [recall["estimate"]], color="#d1265b", size=11, legend_label="This run")
     plot.legend[0].update(location="bottom_right", border_line_color=None)
     for axis in plot.axis:
-        axis.formatter = NumeralTickFormatter(format="0%")
+        axis.formatter = models.NumeralTickFormatter(format="0%")
         axis.update(axis_label_text_font_style="normal", minor_tick_line_color=None)
     return plot

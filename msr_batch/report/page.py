@@ -21,24 +21,18 @@ def to_html(
     searched: np.ndarray,
     labels: Mapping[int, str],
 ) -> str:
-    names = [scene["source"] for scene in report["scenes"]]
+    scenes = report["scenes"]
+    names = [scene["source"] for scene in scenes]
     plots: dict[str, Any] = {"map": scene_map(pictures, found, searched, names, labels)}
     if report["audit"]:
         plots["curve"] = work_curve(report)
     script, places = components(plots)
-    galleries = {
-        name: [
-            {
-                "image": data_url(image),
-                "label": labels.get(int(row["label"]), str(row["label"])),
-                "score": row["score"],
-                "scene": names[row["scene"]],
-            }
-            for row, image in chips
-        ]
-        for name, chips in pictures.galleries.items()
-    }
-    readable = [scene for scene in report["scenes"] if scene["status"] != "unreadable"]
+
+    def shown(row: np.void, image: bytes) -> dict[str, Any]:
+        label = labels.get(int(row["label"]), str(row["label"]))
+        return {"image": data_url(image), "label": label, "score": row["score"], "scene": names[row["scene"]]}
+
+    readable = [scene for scene in scenes if scene["status"] != "unreadable"]
     areas = [scene["width"] * scene["height"] for scene in readable]
     template, library = _parts()
     return template.render(
@@ -48,26 +42,19 @@ def to_html(
         library=library,
         script=script,
         places=places,
-        galleries=galleries,
+        galleries={name: [shown(*chip) for chip in chips] for name, chips in pictures.galleries.items()},
         mapped=len(pictures.atlas.places),
         most_boxes=MOST_BOXES,
         pixels=sum(areas),
         share_searched=np.average([scene["share_searched"] for scene in readable], weights=areas),
-        listed=sorted(
-            report["scenes"],
-            key=lambda scene: (not scene["error"], not scene.get("flagged"), -scene["detections"]),
-        ),
+        listed=sorted(scenes, key=lambda row: (not row["error"], not row.get("flagged"), -row["detections"])),
     )
 
 
 @cache
 def _parts() -> tuple[jinja2.Template, str]:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("msr_batch.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
+    loader = jinja2.PackageLoader("msr_batch.report", ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     pages.filters |= {"counted": counted, "recall": recall_in_words, "duration": duration}
-    return pages.get_template("page.html"), Resources(
-        mode="inline", components=["bokeh"], log_level="warn"
-    ).render_js()
+    library = Resources(mode="inline", components=["bokeh"], log_level="warn").render_js()
+    return pages.get_template("page.html"), library

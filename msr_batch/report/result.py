@@ -53,9 +53,8 @@ class Result:
         from matplotlib import pyplot
 
         ax = ax or pyplot.subplots(figsize=(9, 7))[1]
-        searched, found = (
-            layer[layer.geometry.notna()] for layer in (self.searched(), self.to_geodataframe())
-        )
+        layers = self.searched(), self.to_geodataframe()
+        searched, found = (layer[layer.geometry.notna()] for layer in layers)
         if len(searched):
             searched.plot(ax=ax, color="#c9dcea")
         if len(found):

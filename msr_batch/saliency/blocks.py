@@ -29,9 +29,8 @@ class Saliency(NamedTuple):
 
 @dataclass(frozen=True)
 class BlockMethod:
-    of_block: Callable[
-        [np.ndarray, bool], Saliency
-    ]  # from 8-bit pixels, and whether they are the whole image
+    # From 8-bit pixels, and whether they are the whole image.
+    of_block: Callable[[np.ndarray, bool], Saliency]
     block: int = 1024
     grey: bool = False  # or else RGB
     blurred: bool = False

@@ -46,7 +46,6 @@ class Entropy:
     def _histograms(self, band: np.ndarray, bins: int) -> np.ndarray:
         patches = band.reshape(-1, self.patch, band.shape[1] // self.patch, self.patch).transpose(0, 2, 1, 3)
         codes = patches.reshape(-1, self.patch**2) // np.uint8(256 // bins)
-        counts = np.bincount(
-            (codes + bins * np.arange(len(codes))[:, None]).ravel(), minlength=bins * len(codes)
-        )
+        in_own_bins = codes + bins * np.arange(len(codes))[:, None]
+        counts = np.bincount(in_own_bins.ravel(), minlength=bins * len(codes))
         return counts.reshape(-1, bins).astype(np.float32) / self.patch**2

@@ -29,17 +29,14 @@ def activate(feature: np.ndarray, alone: bool = True) -> np.ndarray:
     """The equilibrium of a walk that moves to nodes that are near and unlike."""
     logs = np.log(feature.ravel() + np.float32(FLOOR))
     unlike = np.abs(logs[:, None] - logs)
-    return _shares(np.einsum("ij,ij->i", unlike, _nearness(feature.shape, ACTIVATION_SIGMA, alone))).reshape(
-        feature.shape
-    )
+    near = _nearness(feature.shape, ACTIVATION_SIGMA, alone)
+    return _shares(np.einsum("ij,ij->i", unlike, near)).reshape(feature.shape)
 
 
 def concentrate(activation: np.ndarray, alone: bool = True) -> np.ndarray:
     """The equilibrium of a walk that moves to nodes that are near and active."""
-    mass = activation.ravel()
-    return _shares(mass * (_nearness(activation.shape, NORMALISATION_SIGMA, alone) @ mass)).reshape(
-        activation.shape
-    )
+    mass, near = activation.ravel(), _nearness(activation.shape, NORMALISATION_SIGMA, alone)
+    return _shares(mass * (near @ mass)).reshape(activation.shape)
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:
@@ -48,10 +45,8 @@ def _shares(weights: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=8)
 def _nearness(shape: tuple[int, int], sigma: float, alone: bool) -> np.ndarray:
-    down, across = (
-        np.exp(-np.square(np.subtract.outer(*[np.arange(side)] * 2) / (sigma * max(shape))) / 2)
-        for side in shape
-    )
+    gaps = (np.subtract.outer(np.arange(side), np.arange(side)) for side in shape)
+    down, across = (np.exp(-np.square(gap / (sigma * max(shape))) / 2) for gap in gaps)
     weights = np.kron(down, across).astype(np.float32)
     # Nodes at an edge have fewer neighbours. That favours a photo's middle, but a block's means nothing.
     return weights if alone else weights / weights.sum(axis=1, keepdims=True)

@@ -35,9 +35,8 @@ def _whitened(grey: np.ndarray, alone: bool, side: int) -> Saliency:
     wrapped = cv2.copyMakeBorder(amplitude, reach, reach, 0, 0, cv2.BORDER_WRAP)
     log_amplitude = cv2.log(np.maximum(wrapped, _QUIETEST * grey.size**0.5, out=wrapped))
     mean_filter = np.full(side, 1 / side, np.float32)
-    negated = cv2.sepFilter2D(log_amplitude, -1, mean_filter, -mean_filter)[
-        reach : reach + len(grey), reach : reach + half
-    ]
+    inner = np.s_[reach : reach + len(grey), reach : reach + half]
+    negated = cv2.sepFilter2D(log_amplitude, -1, mean_filter, -mean_filter)[inner]
     # exp(iP + log A - h * log A) is the spectrum over exp(h * log A), so no phase need be taken.
     values[:, :half] *= cv2.exp(negated)
     mean, values[0, 0] = float(values[0, 0].real) / grey.size, 0

@@ -47,9 +47,8 @@ def _crops(workspace: Workspace, stored: Stored, earlier: np.ndarray, wanted: Wa
         elif wanted.sure:
             yield frame(selected, scores, sizes, *where)
         else:
-            yield cover(
-                with_room(selected, sizes, stride, wanted.cropping.margin) & ~np.isnan(scores), *where
-            )
+            roomy = with_room(selected, sizes, stride, wanted.cropping.margin)
+            yield cover(roomy & ~np.isnan(scores), *where)
 
 
 def look_up(workspace: Workspace, stored: Stored, octave: np.ndarray, points: np.ndarray) -> Record:

@@ -1,12 +1,10 @@
 """The pyramid stage: ingest what is not tiled, then store the reduced levels."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from math import ceil, log2
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from msr_batch import storage
 from msr_batch.digest import digest
@@ -39,18 +37,18 @@ def build_pyramids(runner: "Runner", job: Job, skipped: Container[int] = ()) -> 
     """These tasks leave no records: each writes what the store lacks, so a damaged one is mended."""
     copies = {scene: copy for scene, copy in enumerate(job.copies) if copy and scene not in skipped}
     runner.run("pyramid", [Task(prepare, (scene,), None) for scene in copies])
+
+    def tasks(function: Callable[..., Record], scene: int, rects: Iterable[Rect]) -> list[Task]:
+        reach = _reach(job.scenes[scene])
+        return [Task(function, (scene, rect), None, rect.area) for rect in rects if rect.clip(reach).area]
+
     ingesting, reducing = [], []
     for scene, copy in copies.items():
         header = job.scenes[scene].header
-        reach = _reach(job.scenes[scene])
         if 0 in copy.levels:
-            parts = (part for part in _parts(header, job.tile_size) if part.clip(reach).area)
-            ingesting += [Task(ingest, (scene, part), None, part.area) for part in parts]
+            ingesting += tasks(copy_part, scene, _parts(header, job.tile_size))
         if max(copy.levels) > 0:
-            tiles = (
-                tile for tile in header.bounds().split(job.tile_size, job.tile_size) if tile.clip(reach).area
-            )
-            reducing += [Task(reduce, (scene, tile), None, tile.area) for tile in tiles]
+            reducing += tasks(reduce, scene, header.bounds().split(job.tile_size, job.tile_size))
     runner.run("ingest", ingesting)
     runner.run("pyramid", reducing)
 
@@ -87,26 +85,24 @@ def prepare(workspace: Workspace, scene: int) -> Record:
     return {}
 
 
-def ingest(workspace: Workspace, scene: int, part: Rect) -> Record:
+def copy_part(workspace: Workspace, scene: int, part: Rect) -> Record:
     if (pyramid := workspace.pyramid(scene)).holds(0, part):
         return {}
     reader, bands = workspace.reader(scene, ()), range(len(pyramid.header.colours))
 
-    def write(strip: Rect, pixels: np.ndarray, cover: np.ndarray | None) -> None:
+    def write(strip: Rect, patch: Patch) -> None:
         for piece in strip.split(16 * _STRIP, _STRIP):  # in pieces, since writing makes copies
-            place = piece.within(strip).yx
-            pyramid.write(0, piece, Patch(pixels[place], None if cover is None else cover[place]))
+            pyramid.write(0, piece, patch.part(piece.within(strip)))
 
     # A stream is one task, so each strip is written while the next is decoded.
     with ThreadPoolExecutor(1) as writer:
         writing: list[Future[None]] = []
-        for strip in part.split(
-            part.width if reader.scene.header.access == "stream" else _WIDEST_STRIP, _STRIP
-        ):
+        width = part.width if reader.scene.header.access == "stream" else _WIDEST_STRIP
+        for strip in part.split(width, _STRIP):
             patch = reader.read_level(0, strip, bands)
             if writing:
                 writing.pop().result()
-            writing.append(writer.submit(write, strip, *patch))
+            writing.append(writer.submit(write, strip, patch))
         writing.pop().result()
     return {}
 

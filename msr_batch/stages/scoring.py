@@ -1,20 +1,20 @@
 """The scoring stage: a score for every window, kept in records, and their ranking over the job."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from msr_batch.crops.cutting import CROP, slice_crops
 from msr_batch.detections import boxes
-from msr_batch.engine.records import Record
+from msr_batch.engine.records import Finished, Record
 from msr_batch.engine.task import Task
 from msr_batch.grid import Lattice, Octave, Rect, SliceGrid
 from msr_batch.imagery.scene import Scene
 from msr_batch.scorers.protocol import Scorer
 from msr_batch.scorers.ranking import Ranking, histogram
-from msr_batch.stages import map_store
+from msr_batch.stages.map_store import MapStore
 from msr_batch.stages.workspace import Job, Workspace
 
 _MOST_TILES = 256  # in one batch
@@ -40,20 +40,13 @@ class Scored:
     peaks: np.ndarray  # the best score in each
 
     @classmethod
-    def of(
-        cls,
-        scorer: Scorer,
-        batches: list[Batch],
-        tasks: Sequence[Task],
-        finished: Iterator[tuple[int, Record]],
-    ) -> "Scored":
+    def of(cls, scorer: Scorer, batches: list[Batch], tasks: Sequence[Task], finished: Finished) -> Self:
         counts, records = np.zeros(2**16, np.int64), {}
         for index, record in finished:
             counts[record["codes"]] += record["counts"]
             records[index] = record["slices"], record["peaks"]
-        slices, peaks = map(
-            np.concatenate, zip(*(records[index] for index in range(len(tasks))), strict=True)
-        )
+        in_order = (records[index] for index in range(len(tasks)))
+        slices, peaks = map(np.concatenate, zip(*in_order, strict=True))
         return cls(scorer, batches, [task.key for task in tasks], Ranking.of(counts), slices, peaks)
 
 
@@ -61,15 +54,12 @@ def tiles_of(job: Job, reach: int) -> Iterator[Tile]:
     """Those whose slices, which `reach` past them, may touch the area of interest."""
     for number, octave in enumerate(job.octaves):
         for rect in octave.bounds().split(job.tile_size, job.tile_size):
-            if (
-                job.scenes[octave.scene]
-                .wanted(Rect(*rect[:2], rect.x1 + reach, rect.y1 + reach), octave.scale)
-                .area
-            ):
+            reached = Rect(*rect[:2], rect.x1 + reach, rect.y1 + reach)
+            if job.scenes[octave.scene].wanted(reached, octave.scale).area:
                 yield Tile(number, rect)
 
 
-def batches(tiles: Iterator[Tile] | Sequence[Tile], tile_size: int) -> Iterator[Batch]:
+def batches(tiles: Iterable[Tile], tile_size: int) -> Iterator[Batch]:
     """With small tiles put together, so that each batch is worth a task."""
     batch: Batch = []
     pixels = 0
@@ -112,11 +102,7 @@ def stored_scores(
 
 
 def score(
-    workspace: Workspace,
-    tiles: Batch,
-    scorer: Scorer,
-    grid: SliceGrid,
-    stores: list[map_store.MapStore | None],
+    workspace: Workspace, tiles: Batch, scorer: Scorer, grid: SliceGrid, stores: list[MapStore | None]
 ) -> Record:
     lattice, everything, all_sizes = scorer.lattice, [np.empty(0, np.float16)], [np.empty(0, np.float16)]
     slices, peaks = [np.empty(0, CROP)], [np.empty(0, np.float16)]
@@ -130,12 +116,9 @@ def score(
         if owned.area and (octave.scale == 1 or not lattice.window_xy):
             span = grid.owned_by(tile.rect, octave.extent_xy)
             crops = slice_crops(grid, tile.octave, np.mgrid[span.yx].reshape(2, -1)[::-1].T, octave.extent_xy)
-            corners = (
-                crops["core"][:, :2].reshape(span.height, span.width, 2) // lattice.stride_xy - owned[:2]
-            )
-            best = np.fmax.reduceat(
-                np.fmax.reduceat(windows, corners[:, 0, 1]), corners[0, :, 0], axis=1
-            ).ravel()
+            starts = crops["core"][:, :2].reshape(span.height, span.width, 2) // lattice.stride_xy - owned[:2]
+            best_of_rows = np.fmax.reduceat(windows, starts[:, 0, 1])
+            best = np.fmax.reduceat(best_of_rows, starts[0, :, 0], axis=1).ravel()
             slices.append(crops[~np.isnan(best)])
             peaks.append(best[~np.isnan(best)])
     scores = np.concatenate(everything)
@@ -151,7 +134,7 @@ def score(
 
 
 def _owned_scores(
-    workspace: Workspace, tile: Tile, owned: Rect, scorer: Scorer, store: map_store.MapStore | None
+    workspace: Workspace, tile: Tile, owned: Rect, scorer: Scorer, store: MapStore | None
 ) -> np.ndarray:
     """Scores and sizes. NaN where a cell has no window, or lies outside the area of interest."""
     lattice, octave = scorer.lattice, workspace.job.octaves[tile.octave]
