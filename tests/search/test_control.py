@@ -1,11 +1,15 @@
 """The recall control's promises, over seeded replays. The limits allow for binomial error."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from replay import SYNTHETIC, replay, statistics, synthetic
 
-from msr_batch.search.audit import Goal
-from msr_batch.search.recall import AuditSample, Recall
+from msr_batch.search.audit import GiveUp, Goal
+from msr_batch.search.decisions import Check, Known, Price, Rank, Widen, decide
+from msr_batch.search.forecast import Step
+from msr_batch.search.recall import EXACT, AuditSample, Recall
 
 RUNS = 300
 SLACK = 2 * (0.05 * 0.95 / RUNS) ** 0.5
@@ -24,15 +28,29 @@ def test_the_target_is_met_and_the_interval_is_honest(scene, target):
 
 @pytest.mark.parametrize("hidden", [0, 0.012, 0.03])
 def test_confidence_holds_even_where_the_forecast_is_blind(hidden):
-    figures = statistics(lambda seed: synthetic(seed, 3000, 8000, 4, hidden), Goal(0.99, 0.95), RUNS)
-    assert figures["met"] >= 0.95 - SLACK
+    """Among the runs that did not give up, since scanning everything meets any target."""
+    runs = [replay(synthetic(seed, 3000, 8000, 4, hidden), Goal(0.99, 0.95), seed) for seed in range(RUNS)]
+    concluded = [truth for truth, reported, _, _ in runs if reported is not EXACT]
+    assert len(concluded) >= (0.7 if hidden else 0.95) * RUNS
+    assert np.mean(np.array(concluded) >= 0.99) >= 0.95 - SLACK
 
 
 @pytest.mark.parametrize("objects", [2000, 4000, 20_000])
 def test_a_twentieth_hidden_in_100_places_is_noticed(objects):
     """With no slack, so over more runs: the smallest audit meets none of the places in 2.5% of them."""
+    calm = statistics(lambda seed: synthetic(seed, 3000, objects, 4), Goal(0.99), 100)
+    assert calm["widened"] <= 0.1  # an alarm that always sounds notices nothing
     runs = [replay(synthetic(seed, 3000, objects, 4, hidden=0.05), Goal(0.99), seed) for seed in range(2000)]
     assert np.mean([widened and truth > 0.98 for truth, _, _, widened in runs]) >= 0.95
+
+
+def test_a_decision_needs_only_plain_values():
+    goal, known = Goal(0.99), Known(windows=10**6, population=3000, slices_left=3000, found=500)
+    assert decide(goal, known) == Rank(108)
+    known = replace(known, steps=(Step(0, 0.01, 400, 1),), check=Check(108))
+    assert decide(goal, known) == Price(0.02)
+    assert decide(goal, replace(known, prices={0.02: 50})) == Widen(0.02)
+    assert isinstance(decide(goal, replace(known, prices={0.02: 2900})), GiveUp)
 
 
 def test_an_audit_of_everything_is_exact_and_one_of_nothing_found_promises_nothing():
