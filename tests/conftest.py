@@ -15,7 +15,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def pytest_configure():
+# How NumPy's RuntimeWarnings begin. Dask and GDAL use that class too, for what is no fault of ours.
+NUMPY_WARNINGS = (
+    *(f"{what} encountered" for what in ("invalid value", "divide by zero", "overflow")),
+    *("Mean of empty slice", "All-NaN", "Degrees of freedom"),
+)
+
+
+def pytest_configure(config):
+    filters = [f"error:{start}:RuntimeWarning" for start in NUMPY_WARNINGS]
+    for each in filters:
+        config.addinivalue_line("filterwarnings", each)
+    os.environ["PYTHONWARNINGS"] = ",".join(filters)  # for workers, and commands in their own process
     use_dummy_keys()
     os.environ["MPLBACKEND"] = "agg"
 
