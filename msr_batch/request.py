@@ -17,9 +17,9 @@ from msr_batch.detectors.protocol import Detector, WindowDetector
 from msr_batch.digest import digest
 from msr_batch.errors import SettingsError
 from msr_batch.grid import PHASE, Lattice, Octave, Octaves, SliceGrid
-from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import SMALL_SCENE, needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
+from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.options import suggestion
 from msr_batch.output_folder.manifest import claim
 from msr_batch.output_folder.names import outputs_of

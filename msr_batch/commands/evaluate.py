@@ -15,8 +15,8 @@ from msr_batch.evaluation.classes import folded
 from msr_batch.evaluation.labels import read_labels
 from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.evaluation.tables import Tables
-from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.scene import describe_all
+from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.output_folder.manifest import claim
 from msr_batch.output_folder.names import EVALUATION, STORE
 from msr_batch.output_folder.replacing import replacing

@@ -7,9 +7,9 @@ from typing import Any
 from msr_batch import storage
 from msr_batch.config import ResultOptions
 from msr_batch.errors import OutputError, SettingsError, explained
-from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.scene import Scene, describe_again
-from msr_batch.imagery.source import Source
+from msr_batch.imagery.sources.finding import find_sources
+from msr_batch.imagery.sources.source import Source
 from msr_batch.output_folder.manifest import claim, refuse_existing
 from msr_batch.output_folder.names import EXPORTS
 from msr_batch.output_folder.replacing import replacing

@@ -10,9 +10,9 @@ from msr_batch.engine.records import Records
 from msr_batch.engine.runner import running
 from msr_batch.errors import OutputError, SettingsError
 from msr_batch.grid import Octaves
-from msr_batch.imagery import pyramid
-from msr_batch.imagery.finding import find_sources
+from msr_batch.imagery.levels import pyramid
 from msr_batch.imagery.scene import describe
+from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.stages.pyramids import build_pyramids, levels_from
 from msr_batch.stages.workspace import Copy, Job
 

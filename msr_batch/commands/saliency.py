@@ -23,10 +23,10 @@ from msr_batch.engine.runner import Runner, running
 from msr_batch.engine.task import Task
 from msr_batch.errors import OutputError, SettingsError, explained
 from msr_batch.grid import Octave, Octaves, Rect
-from msr_batch.imagery.finding import find_sources
-from msr_batch.imagery.gdal_raster import unplaced_is_fine
+from msr_batch.imagery.formats.gdal_raster import unplaced_is_fine
 from msr_batch.imagery.reader import needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
+from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.output_folder.manifest import refuse_existing
 from msr_batch.request import check_cluster
 from msr_batch.scorers.saliency_method import SaliencyMethod
@@ -124,7 +124,7 @@ def _write_cog(location: str, scene: Scene, bounds: Rect, scale: float, pieces: 
 
 
 def _write_zarr(location: str, scene: Scene, bounds: Rect, scale: float, pieces: Pieces) -> None:
-    from msr_batch.imagery.geozarr import GridGroup
+    from msr_batch.imagery.levels.geozarr import GridGroup
 
     root = Copy(location, "", ()).open()
     try:

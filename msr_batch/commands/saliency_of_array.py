@@ -12,14 +12,14 @@ from msr_batch.config import MapSettings
 from msr_batch.engine.lazy_arrays import as_chunk, deferred
 from msr_batch.errors import SettingsError, SourceError, explained
 from msr_batch.grid import Octave, Rect
-from msr_batch.imagery.arrays import as_data_array, nodata_of
-from msr_batch.imagery.fill import LONG_RUN
 from msr_batch.imagery.raster import Header, Patch, Raster, colours_of, mask_values, scaling_in, with_nodata
 from msr_batch.imagery.reader import OctaveReader, Reader, level_for
 from msr_batch.imagery.scene import Scene
-from msr_batch.imagery.source import Source
-from msr_batch.imagery.view import View, bands_shown, choose_bands
-from msr_batch.imagery.viewing import first_places, surveyed, view_of
+from msr_batch.imagery.sources.arrays import as_data_array, nodata_of
+from msr_batch.imagery.sources.source import Source
+from msr_batch.imagery.values.fill import LONG_RUN
+from msr_batch.imagery.values.view import View, bands_shown, choose_bands
+from msr_batch.imagery.values.viewing import first_places, surveyed, view_of
 from msr_batch.keywords import OfArray
 from msr_batch.scorers.saliency_method import SaliencyMethod
 

@@ -13,8 +13,8 @@ import shapely
 from msr_batch.detections.georeference import is_on_earth
 from msr_batch.detections.parquet import CORNERS
 from msr_batch.errors import SettingsError
-from msr_batch.imagery import antimeridian
-from msr_batch.imagery.georeference import LON_LAT
+from msr_batch.imagery.places import antimeridian
+from msr_batch.imagery.places.georeference import LON_LAT
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame

@@ -6,8 +6,8 @@ import numpy as np
 import shapely
 
 from msr_batch.errors import SourceError, explained
-from msr_batch.imagery import antimeridian
-from msr_batch.imagery.georeference import LON_LAT, Georeference, crs_of, reproject
+from msr_batch.imagery.places import antimeridian
+from msr_batch.imagery.places.georeference import LON_LAT, Georeference, crs_of, reproject
 from msr_batch.imagery.scene import Scene
 
 

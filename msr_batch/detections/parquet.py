@@ -12,7 +12,7 @@ import shapely
 from msr_batch import storage
 from msr_batch.detections import shapes
 from msr_batch.detections.georeference import footprints, layer_crs
-from msr_batch.imagery.georeference import crs_of
+from msr_batch.imagery.places.georeference import crs_of
 from msr_batch.imagery.scene import Scene
 
 FORMAT_VERSION = 1

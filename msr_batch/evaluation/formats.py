@@ -15,7 +15,7 @@ import yaml
 from msr_batch import storage
 from msr_batch.detectors.protocol import numbered
 from msr_batch.errors import SourceError, explained
-from msr_batch.imagery.layers import in_pixels, read_layer
+from msr_batch.imagery.places.layers import in_pixels, read_layer
 from msr_batch.imagery.scene import Scene
 
 NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "data.yml", "dataset.yaml", "dataset.yml")

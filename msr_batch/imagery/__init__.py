@@ -1,1 +1,1 @@
-"""Sources, bands and stretch, and the Zarr pyramid."""
+"""Read scenes. `scene` describes one, `reader` reads any part of it, and each format is a `raster`."""

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from msr_batch.grid import Rect
-from msr_batch.imagery.georeference import Georeference
+from msr_batch.imagery.places.georeference import Georeference
 
 # What must be decoded to read a window: the tiles under it, its whole rows, or all rows before it too.
 Access = Literal["tiles", "rows", "stream"]

@@ -10,11 +10,11 @@ import numpy as np
 from msr_batch import storage
 from msr_batch.errors import OutputError, explained
 from msr_batch.grid import Octave, Rect
-from msr_batch.imagery.fill import Fill, find_fills, locate, without_fill
+from msr_batch.imagery.levels.resample import halve, rescale
 from msr_batch.imagery.raster import SMALL_SCENE, Header, Patch, Raster, assemble
-from msr_batch.imagery.remote import BlockCache
-from msr_batch.imagery.resample import halve, rescale
 from msr_batch.imagery.scene import Scene, source_errors
+from msr_batch.imagery.sources.remote import BlockCache
+from msr_batch.imagery.values.fill import Fill, find_fills, locate, without_fill
 
 _BLOCK = 1024
 _CHUNK, _CHUNK_BYTES = 512, 2**26

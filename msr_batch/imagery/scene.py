@@ -15,21 +15,21 @@ from msr_batch.config import SceneOptions
 from msr_batch.digest import digest
 from msr_batch.errors import SettingsError, SourceError, explained
 from msr_batch.grid import Rect
-from msr_batch.imagery.gdal_raster import GdalRaster, unplaced_is_fine
-from msr_batch.imagery.overviews import sound_levels
-from msr_batch.imagery.parts import info_of
+from msr_batch.imagery.formats.gdal_raster import GdalRaster, unplaced_is_fine
+from msr_batch.imagery.levels.overviews import sound_levels
 from msr_batch.imagery.raster import Header, Patch, Raster, with_nodata
-from msr_batch.imagery.remote import BlockCache, version_of
-from msr_batch.imagery.source import Source
-from msr_batch.imagery.stretch import stretch_of
-from msr_batch.imagery.view import View, choose_bands
-from msr_batch.imagery.viewing import surveyed, view_of
+from msr_batch.imagery.sources.parts import info_of
+from msr_batch.imagery.sources.remote import BlockCache, version_of
+from msr_batch.imagery.sources.source import Source
+from msr_batch.imagery.values.stretch import stretch_of
+from msr_batch.imagery.values.view import View, choose_bands
+from msr_batch.imagery.values.viewing import surveyed, view_of
 from msr_batch.locations import shown
 
 if TYPE_CHECKING:
     import shapely
 
-    from msr_batch.imagery.area import Area
+    from msr_batch.imagery.places.area import Area
 
 LARGEST_SIDE, MOST_BANDS = 4_000_000, 1000
 _LONGEST_ROW = 2**20  # bytes, in a scene that is not tiled
@@ -92,7 +92,7 @@ def describe_all(sources: Sequence[Source], options: SceneOptions) -> tuple[list
     """Also gives why each source that was skipped could not be opened."""
     area = None
     if options.aoi:
-        from msr_batch.imagery.area import Area
+        from msr_batch.imagery.places.area import Area
 
         area = Area.read(options.aoi)
     skipped = {}

@@ -11,8 +11,8 @@ import numpy as np
 from msr_batch.config import SCORER_PLUGINS, MapSettings, Settings
 from msr_batch.errors import SettingsError, explained
 from msr_batch.grid import Octave, Rect
+from msr_batch.imagery.levels.resample import rescale
 from msr_batch.imagery.raster import Patch
-from msr_batch.imagery.resample import rescale
 from msr_batch.saliency.blocks import BlockMethod, Saliency
 from msr_batch.saliency.entropy import Entropy
 from msr_batch.saliency.gbvs import gbvs

@@ -47,7 +47,7 @@ def group_of(copy: Copy, scene: Scene, scorer: Scorer) -> Copy:
 
 
 def prepare_maps(workspace: Workspace, scene: int, octaves: list[int], scorer: Scorer) -> Record:
-    from msr_batch.imagery.geozarr import GridGroup
+    from msr_batch.imagery.levels.geozarr import GridGroup
 
     job = workspace.job
     copy, georeference = job.copies[scene], job.scenes[scene].header.georeference

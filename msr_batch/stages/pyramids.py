@@ -11,9 +11,9 @@ from msr_batch.digest import digest
 from msr_batch.engine.records import Record
 from msr_batch.engine.task import Task
 from msr_batch.grid import Rect
+from msr_batch.imagery.levels.resample import halve
 from msr_batch.imagery.raster import Header, Patch
 from msr_batch.imagery.reader import level_for, needs_ingest
-from msr_batch.imagery.resample import halve
 from msr_batch.imagery.scene import Scene
 from msr_batch.stages.workspace import Copy, Job, Workspace
 
@@ -73,7 +73,7 @@ def copy_of(scene: Scene, store: str, finest_scale: float, tile_size: int) -> Co
 
 
 def prepare(workspace: Workspace, scene: int) -> Record:
-    from msr_batch.imagery import pyramid
+    from msr_batch.imagery.levels import pyramid
 
     job = workspace.job
     copy = job.copies[scene]

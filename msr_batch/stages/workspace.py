@@ -20,14 +20,14 @@ from msr_batch.digest import digest
 from msr_batch.engine.records import Records
 from msr_batch.grid import Octaves
 from msr_batch.imagery.reader import OctaveReader, Reader
-from msr_batch.imagery.remote import BlockCache
 from msr_batch.imagery.scene import Scene
-from msr_batch.imagery.source import is_gdal_name
+from msr_batch.imagery.sources.remote import BlockCache
+from msr_batch.imagery.sources.source import is_gdal_name
 
 if TYPE_CHECKING:
     import zarr
 
-    from msr_batch.imagery.pyramid import Pyramid
+    from msr_batch.imagery.levels.pyramid import Pyramid
 
 _OPEN_SCENES = 4
 _GDAL_CACHE = 192 * 2**20
@@ -112,7 +112,7 @@ class Workspace:
             self.detector  # noqa: B018
 
     def _open_pyramid(self, scene: int) -> "Pyramid":
-        from msr_batch.imagery.pyramid import Pyramid
+        from msr_batch.imagery.levels.pyramid import Pyramid
 
         copy = self.job.copies[scene]
         assert copy is not None

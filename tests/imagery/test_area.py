@@ -10,7 +10,7 @@ import shapely
 from support.scenes import boxes_of, ground, plant, planted_scene, same_boxes, write
 
 import msr_batch
-from msr_batch.imagery.area import Area
+from msr_batch.imagery.places.area import Area
 
 TRIANGLE = shapely.Polygon([(100, 100), (905.5, 100), (100, 905.5)])
 

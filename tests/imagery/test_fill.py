@@ -8,7 +8,7 @@ from support.scenes import ground, plant, same_boxes, scatter, scene_of, write
 
 import msr_batch
 from msr_batch.grid import Rect
-from msr_batch.imagery.gdal_raster import GdalRaster
+from msr_batch.imagery.formats.gdal_raster import GdalRaster
 from msr_batch.imagery.reader import Reader
 
 SHIPS = scatter(700, 600, 12)

@@ -15,8 +15,8 @@ from support.scenes import ground, plant, same_boxes, scatter, scene_of, write
 
 from msr_batch import storage
 from msr_batch.errors import MsrBatchError
-from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import Reader
+from msr_batch.imagery.sources.finding import find_sources
 
 
 def mosaic(path, part):

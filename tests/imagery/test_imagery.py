@@ -14,7 +14,7 @@ from support.scenes import boxes_of, ground, plant, planted_scene, same_boxes, s
 import msr_batch
 from msr_batch import storage
 from msr_batch.grid import Rect
-from msr_batch.imagery.gdal_raster import GdalRaster
+from msr_batch.imagery.formats.gdal_raster import GdalRaster
 
 PACKED = {"scorer": "msr", "budget": 0.2, "no_audit": True}
 

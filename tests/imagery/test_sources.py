@@ -17,8 +17,8 @@ from support.scenes import TRANSFORM, ground, plant, same_boxes, scatter, scene_
 
 import msr_batch
 from msr_batch import storage
-from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.reader import Reader
+from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.scorers.profile import Profile
 
 BOX = (200, 100, 240, 120)

@@ -8,7 +8,7 @@ from support.scenes import ground, plant, write
 
 import msr_batch
 from msr_batch import storage
-from msr_batch.imagery.finding import find_sources
+from msr_batch.imagery.sources.finding import find_sources
 
 PIXELS = plant(ground(200, 200), [(20, 20, 40, 40)])
 

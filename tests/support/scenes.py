@@ -9,8 +9,8 @@ import rasterio
 
 from msr_batch.config import SceneOptions
 from msr_batch.detections.boxes import match
-from msr_batch.imagery.finding import find_sources
 from msr_batch.imagery.scene import describe
+from msr_batch.imagery.sources.finding import find_sources
 
 DETECTORS = Path(__file__).with_name("detectors.py")
 SQUARES = f"{DETECTORS}:squares"

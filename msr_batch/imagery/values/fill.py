@@ -11,7 +11,7 @@ import numpy as np
 
 from msr_batch.grid import Rect
 from msr_batch.imagery.raster import Patch, cover_of
-from msr_batch.imagery.samples import SIDE, Read, sample
+from msr_batch.imagery.values.samples import SIDE, Read, sample
 
 Fill = tuple[float, ...]  # one value for each band
 LONG_RUN = 1024  # pixels of one value in a line, which no object has

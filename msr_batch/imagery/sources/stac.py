@@ -6,7 +6,7 @@ from typing import Any
 
 from msr_batch import storage
 from msr_batch.imagery.raster import RGB, Scaling, scaling_of
-from msr_batch.imagery.source import Source
+from msr_batch.imagery.sources.source import Source
 from msr_batch.locations import shown
 
 _NOT_IMAGERY = {"thumbnail", "overview", "metadata"}

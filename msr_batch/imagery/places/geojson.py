@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import shapely
 
-from msr_batch.imagery.georeference import LON_LAT, crs_of
+from msr_batch.imagery.places.georeference import LON_LAT, crs_of
 
 if TYPE_CHECKING:
     import geopandas

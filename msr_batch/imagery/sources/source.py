@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 
 from msr_batch import storage
-from msr_batch.imagery.band_stack import BandStack
-from msr_batch.imagery.gdal_raster import GdalRaster
+from msr_batch.imagery.formats.band_stack import BandStack
+from msr_batch.imagery.formats.gdal_raster import GdalRaster
 from msr_batch.imagery.raster import Raster, Scaling
-from msr_batch.imagery.remote import BlockCache, Entry, RemoteFiles
+from msr_batch.imagery.sources.remote import BlockCache, Entry, RemoteFiles
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Source:
 
     def open(self, remotes: list[RemoteFiles | None]) -> Raster:
         if self.is_zarr:
-            from msr_batch.imagery.zarr_raster import open_zarr  # slow to import
+            from msr_batch.imagery.formats.zarr_raster import open_zarr  # slow to import
 
             return open_zarr(self.location)
         for remote in filter(None, remotes):

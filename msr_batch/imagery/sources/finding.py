@@ -12,8 +12,8 @@ from typing import Any
 
 from msr_batch import storage
 from msr_batch.errors import OutputError, SourceError, explained
-from msr_batch.imagery.source import Source, is_gdal_name
-from msr_batch.imagery.stac import stac_sources
+from msr_batch.imagery.sources.source import Source, is_gdal_name
+from msr_batch.imagery.sources.stac import stac_sources
 from msr_batch.locations import shown
 from msr_batch.output_folder.manifest import Manifest, without_outputs
 from msr_batch.output_folder.names import STORE
@@ -63,7 +63,7 @@ def _without_copies(sources: list[Source]) -> list[Source]:
 
 
 def _is_ingested(location: str) -> bool:
-    from msr_batch.imagery.pyramid import ATTRIBUTE  # slow to import
+    from msr_batch.imagery.levels.pyramid import ATTRIBUTE  # slow to import
 
     file = f"{location}/.zattrs"
     return storage.exists(file) and ATTRIBUTE.encode() in storage.read_bytes(file)
@@ -79,7 +79,7 @@ def _named_apart(sources: Iterable[Source]) -> Iterator[Source]:
 
 
 def _stored(array: Any, number: int, out: str | None) -> Source:
-    from msr_batch.imagery.arrays import store_array
+    from msr_batch.imagery.sources.arrays import store_array
 
     if out is None:
         raise ValueError("only `run` takes arrays")

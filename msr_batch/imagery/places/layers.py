@@ -9,9 +9,9 @@ import numpy as np
 import shapely
 
 from msr_batch import storage
-from msr_batch.imagery.antimeridian import TURN, near
-from msr_batch.imagery.geojson import read_geojson
-from msr_batch.imagery.georeference import Georeference, crs_of, reproject
+from msr_batch.imagery.places.antimeridian import TURN, near
+from msr_batch.imagery.places.geojson import read_geojson
+from msr_batch.imagery.places.georeference import Georeference, crs_of, reproject
 from msr_batch.imagery.raster import Header
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from msr_batch.config import ViewOptions
 from msr_batch.grid import Rect
-from msr_batch.imagery.fill import find_fills, probes, survey
 from msr_batch.imagery.raster import SMALL_SCENE, Header, Patch, Raster
-from msr_batch.imagery.samples import places_to_sample, sample
-from msr_batch.imagery.stretch import Stretch, stretch_of
-from msr_batch.imagery.view import View, bands_shown
+from msr_batch.imagery.values.fill import find_fills, probes, survey
+from msr_batch.imagery.values.samples import places_to_sample, sample
+from msr_batch.imagery.values.stretch import Stretch, stretch_of
+from msr_batch.imagery.values.view import View, bands_shown
 
 _CLEARLY_BETTER = 4
 

@@ -10,8 +10,8 @@ import zarr
 from pydantic import TypeAdapter
 
 from msr_batch.grid import Rect
-from msr_batch.imagery import chunks
-from msr_batch.imagery.geozarr import GridGroup, conventions
+from msr_batch.imagery.levels import chunks
+from msr_batch.imagery.levels.geozarr import GridGroup, conventions
 from msr_batch.imagery.raster import Header, Patch, interleave
 
 ATTRIBUTE = "msr_batch_pyramid"

@@ -9,8 +9,8 @@ import zarr
 from msr_batch import storage
 from msr_batch.digest import digest
 from msr_batch.engine.lazy_arrays import of_each_chunk
+from msr_batch.imagery.formats.zarr_raster import WHOLE
 from msr_batch.imagery.raster import axes_of, scaling_in
-from msr_batch.imagery.zarr_raster import WHOLE
 
 _CHUNK = 512
 _KEPT = ("crs", "proj:code", "proj:wkt2", "spatial:transform", "grid_mapping")

@@ -7,9 +7,9 @@ import numpy as np
 import shapely
 
 from msr_batch.errors import SettingsError, explained
-from msr_batch.imagery import antimeridian
-from msr_batch.imagery.georeference import LON_LAT, crs_of
-from msr_batch.imagery.layers import PIXELS, in_pixels, read_layer
+from msr_batch.imagery.places import antimeridian
+from msr_batch.imagery.places.georeference import LON_LAT, crs_of
+from msr_batch.imagery.places.layers import PIXELS, in_pixels, read_layer
 from msr_batch.imagery.raster import Header
 
 _NUMBER = r"\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*"

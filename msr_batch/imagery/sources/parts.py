@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import rasterio
 
 from msr_batch import storage
-from msr_batch.imagery.remote import ROOT
+from msr_batch.imagery.sources.remote import ROOT
 
 OPENER = re.compile(rf"/vsi\w*opener\w*/{ROOT}/")
 _ARCHIVE = re.compile(r"/vsi(?:zip|gzip|tar|7z|rar)/(?:\{(.+)\}.*|(.+))")

@@ -12,8 +12,8 @@ from rasterio.crs import CRS
 
 from msr_batch import storage
 from msr_batch.grid import Rect
-from msr_batch.imagery import chunks, pyramid
-from msr_batch.imagery.georeference import LON_LAT, Georeference
+from msr_batch.imagery.levels import chunks, pyramid
+from msr_batch.imagery.places.georeference import LON_LAT, Georeference
 from msr_batch.imagery.raster import LARGEST_TILE, Header, Patch, axes_of, colours_of, mask_values, scaling_in
 
 WHOLE = "msr_batch_whole"  # the attribute of an array that we wrote with all its chunks

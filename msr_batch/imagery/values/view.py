@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from msr_batch.imagery.fill import Fill
 from msr_batch.imagery.raster import RGB, Header, Patch, Scaling
-from msr_batch.imagery.stretch import Stretch
+from msr_batch.imagery.values.fill import Fill
+from msr_batch.imagery.values.stretch import Stretch
 
 _UNNAMED = re.compile(r"gray|undefined|(band|layer)[ _]?\d")
 

@@ -8,7 +8,7 @@ from numcodecs import Blosc
 from rasterio import Affine
 
 from msr_batch.grid import Rect
-from msr_batch.imagery.georeference import Georeference
+from msr_batch.imagery.places.georeference import Georeference
 
 _UUIDS = {
     "multiscales": "d35379db-88df-4056-af3a-620245f8e347",

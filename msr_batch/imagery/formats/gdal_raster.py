@@ -20,12 +20,13 @@ from rasterio.windows import Window
 
 from msr_batch import storage
 from msr_batch.grid import Rect
-from msr_batch.imagery import antimeridian, raster
-from msr_batch.imagery.georeference import LON_LAT, Georeference, crs_of
-from msr_batch.imagery.jpeg_tiles import has_jpeg_tiles, read_jpeg_tiles
-from msr_batch.imagery.parts import OPENER, names_under
+from msr_batch.imagery import raster
+from msr_batch.imagery.formats.jpeg_tiles import has_jpeg_tiles, read_jpeg_tiles
+from msr_batch.imagery.places import antimeridian
+from msr_batch.imagery.places.georeference import LON_LAT, Georeference, crs_of
 from msr_batch.imagery.raster import RGB, Access, Header, Patch, cover_of, interleave, mask_values, scaling_of
-from msr_batch.imagery.remote import RemoteFiles
+from msr_batch.imagery.sources.parts import OPENER, names_under
+from msr_batch.imagery.sources.remote import RemoteFiles
 
 _LARGEST_BLOCK = 2**30  # bytes
 _STREAMS = ("JPEG", "PNG", "GIF", "BIGGIF", "WEBP")

@@ -1,0 +1,1 @@
+"""Decode each kind of file as a `Raster`."""

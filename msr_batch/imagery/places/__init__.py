@@ -1,0 +1,1 @@
+"""Where pixels lie on the map, and the user's vector layers on them."""
