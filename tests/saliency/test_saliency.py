@@ -16,7 +16,7 @@ from msr_batch.scorers.protocol import window_means
 from msr_batch.scorers.saliency import RandomScorer, SaliencyScorer
 from msr_batch.scorers.saliency_method import METHODS, SaliencyMethod
 from msr_batch.scorers.tuned import network
-from msr_batch.scorers.tuned.scorer import Inputs, TunedScorer
+from msr_batch.scorers.tuned.scorer import Inputs, TunedScorer, UprightScorer
 
 PEOPLE = Lattice((8, 16), (64, 128))
 
@@ -84,9 +84,9 @@ def random_network():
         SaliencyScorer(SaliencyMethod("msr", 0.25), (100, 100)),
         SaliencyScorer(SaliencyMethod("msr", 0.3125), (16, 16)),
         SaliencyScorer(SaliencyMethod("msr", 0.25), (40, 96), PEOPLE),
-        TunedScorer(Inputs(0.25, "none"), random_network(), PEOPLE),
+        UprightScorer(Inputs(0.25, "none"), random_network(), PEOPLE),
         RandomScorer(1, 0.25),
-        *(TunedScorer(Inputs(beta, "none"), random_network()) for beta in (1, 0.5, 0.0625)),
+        *(TunedScorer(Inputs(beta, "none"), random_network(), Lattice()) for beta in (1, 0.5, 0.0625)),
     ],
     ids=str,
 )
