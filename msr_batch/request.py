@@ -20,6 +20,7 @@ from msr_batch.grid import PHASE, Lattice, Octave, Octaves, SliceGrid
 from msr_batch.imagery.reader import SMALL_SCENE, needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
 from msr_batch.imagery.sources.finding import find_sources
+from msr_batch.imagery.sources.left_out import LeftOut
 from msr_batch.options import suggestion
 from msr_batch.output_folder.manifest import claim
 from msr_batch.output_folder.names import outputs_of
@@ -50,6 +51,7 @@ class Request:
     suits_threads: bool
     profile: Profile | None
     unopened: dict[str, str]  # why, for the name of each source that was skipped
+    left_out: LeftOut
     started: float
 
     def stores_maps(self, octave: Octave) -> bool:
@@ -82,7 +84,8 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
     out, outputs = storage.absolute(settings.out), outputs_of(settings.format) if outputs is None else outputs
     if not all(isinstance(source, str) for source in settings.sources):
         claim(out, outputs)  # arrays are stored there
-    scenes, unopened = describe_all(find_sources(settings.sources, settings.bands, out), settings)
+    left_out = LeftOut()
+    scenes, unopened = describe_all(find_sources(settings.sources, settings.bands, out, left_out), settings)
     slicing = _slicing(settings, detector, scenes)
     call = _call(settings, detector, slicing.rules, scenes)
     _check_layer(settings, scenes)
@@ -113,6 +116,7 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         detector.suits_threads,
         profile,
         skipped,
+        left_out,
         started,
     )
 

@@ -40,7 +40,9 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "notes": search.notes
         + _reused(search)
         + _cheap_detector(search, outcome, everything)
-        + _scene_notes(scenes),
+        + _scene_notes(scenes)
+        + request.left_out.notes(),
+        "left_out": request.left_out.counts(),
         "classes": [
             {
                 "label": request.labels.get(label, str(label)),

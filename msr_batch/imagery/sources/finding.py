@@ -12,6 +12,7 @@ from typing import Any
 
 from msr_batch import storage
 from msr_batch.errors import OutputError, SourceError, explained
+from msr_batch.imagery.sources.left_out import LeftOut
 from msr_batch.imagery.sources.source import Source, is_gdal_name
 from msr_batch.imagery.sources.stac import stac_sources
 from msr_batch.locations import shown
@@ -25,13 +26,18 @@ _STAC_API = re.compile(r"/collections/[^/]+/items/[^/]+$")
 _ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 
-def find_sources(given: Sequence[Any], bands: Any = None, out: str | None = None) -> list[Source]:
+def find_sources(
+    given: Sequence[Any], bands: Any = None, out: str | None = None, left_out: LeftOut | None = None
+) -> list[Source]:
     """In a fixed order, naming each scene once. Arrays are written to `out`, for the workers to read."""
     found: dict[tuple[str, ...], Source] = {}
+    left_out = left_out or LeftOut()
     for number, item in enumerate(given):
         given_as = item if isinstance(item, str) else "the array"
         with explained(SourceError, f"cannot open {given_as}", given_as):
-            for source in _expand(item, bands) if isinstance(item, str) else [_stored(item, number, out)]:
+            for source in (
+                _expand(item, bands, left_out) if isinstance(item, str) else [_stored(item, number, out)]
+            ):
                 found.setdefault(source.parts, source)
         if len(found) > MOST_SOURCES:
             raise SourceError(f"a job can have up to {MOST_SOURCES:,} scenes; split this one")
@@ -87,9 +93,9 @@ def _stored(array: Any, number: int, out: str | None) -> Source:
     return Source(name, (store_array(array, out, number),), is_zarr=True)
 
 
-def _expand(name: str, bands: Any) -> Iterator[Source]:
+def _expand(name: str, bands: Any, left_out: LeftOut) -> Iterator[Source]:
     if storage.suffix(name) in _LISTS:
-        yield from _listed(name, bands)
+        yield from _listed(name, bands, left_out)
     elif (storage.suffix(name) in (".json", ".geojson") and not glob.has_magic(shown(name))) or (
         storage.is_http(name) and _STAC_API.search(shown(name)) and storage.suffix(name) not in _FILES
     ):
@@ -97,7 +103,7 @@ def _expand(name: str, bands: Any) -> Iterator[Source]:
     elif is_gdal_name(name):
         yield Source(shown(name), (name,))
     else:
-        for path in _images(name):
+        for path in _images(name, left_out):
             yield from stac_sources(path, bands) if storage.suffix(path) == ".json" else [_source(path)]
 
 
@@ -106,7 +112,7 @@ def _source(path: str) -> Source:
     return Source(shown(path), (location,), is_zarr=_is_zarr(location))
 
 
-def _listed(name: str, bands: Any) -> Iterator[Source]:
+def _listed(name: str, bands: Any, left_out: LeftOut) -> Iterator[Source]:
     lines = list(storage.read_lines(storage.absolute(name)))
     if not 0 < len(lines) <= MOST_SOURCES:
         raise ValueError(f"it lists {len(lines):,} scenes, and a list can have 1 to {MOST_SOURCES:,}")
@@ -118,7 +124,7 @@ def _listed(name: str, bands: Any) -> Iterator[Source]:
             path = _meant(entry if storage.is_url(entry) else entry.replace("\\", "/"), name)
             # Opening the scene will tell if it is missing, and can then skip it.
             plain = storage.suffix(path) in _FILES and not glob.has_magic(path)
-            yield from [_source(path)] if plain else _expand(path, bands)
+            yield from [_source(path)] if plain else _expand(path, bands, left_out)
 
 
 def _meant(entry: str, name: str) -> str:
@@ -131,7 +137,7 @@ def _meant(entry: str, name: str) -> str:
     return entry
 
 
-def _images(name: str) -> list[str]:
+def _images(name: str, left_out: LeftOut) -> list[str]:
     if storage.is_http(name):
         return [name]
     location = storage.absolute(name)
@@ -141,6 +147,9 @@ def _images(name: str) -> list[str]:
     suffixes = _FILES | {".zarr"}
     if files.isdir(location):
         paths = [f"{name.rstrip('/')}/{each}" for each in storage.list_folder(location) if each[0] != "."]
+        for path in paths:
+            if storage.suffix(path) not in suffixes:
+                left_out.add("other file", path)
     elif not glob.has_magic(name):
         files.info(location)  # says why, also where the cause is not a missing file
         return [name]

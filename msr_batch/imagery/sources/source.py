@@ -20,6 +20,7 @@ class Source:
     alpha: bool = True  # whether a band that is called alpha is one
     entries: tuple[tuple[Entry, ...], ...] = ()  # for each remote part, its file and sidecars, once known
     scalings: tuple[Scaling, ...] = ()  # for each part, what a catalogue states in place of the file
+    date: str | None = None  # when it was taken, in ISO 8601
 
     @property
     def location(self) -> str:
