@@ -142,6 +142,13 @@ def remove(location: str) -> None:
         retried(location, lambda: filesystem(location).rm_file(location))
 
 
+def gdal_path(location: str) -> str:
+    """The name under which GDAL fetches it itself."""
+    if is_http(location):
+        return f"/vsicurl/{location}"
+    return re.sub(r"^(s3|gs|az)://", r"/vsi\1/", location)
+
+
 def gdal_options() -> dict[str, Any]:
     """For the files that GDAL fetches itself: those that a mosaic names by /vsis3/."""
     options: dict[str, Any] = {"GDAL_HTTP_MAX_RETRY": 4, "GDAL_HTTP_RETRY_DELAY": 0.5}

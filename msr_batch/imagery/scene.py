@@ -15,9 +15,11 @@ from msr_batch.config import SceneOptions
 from msr_batch.digest import digest
 from msr_batch.errors import SettingsError, SourceError, explained
 from msr_batch.grid import Rect
+from msr_batch.imagery.formats.containers import SeveralImages
 from msr_batch.imagery.formats.gdal_raster import GdalRaster, unplaced_is_fine
 from msr_batch.imagery.levels.overviews import sound_levels
 from msr_batch.imagery.raster import Header, Patch, Raster, with_nodata
+from msr_batch.imagery.sources.bands import sources_in
 from msr_batch.imagery.sources.parts import info_of
 from msr_batch.imagery.sources.remote import BlockCache, version_of
 from msr_batch.imagery.sources.source import Source
@@ -95,29 +97,32 @@ def describe_all(sources: Sequence[Source], options: SceneOptions) -> tuple[list
         from msr_batch.imagery.places.area import Area
 
         area = Area.read(options.aoi)
-    skipped = {}
+    skipped: dict[Source, str] = {}
 
-    def attempt(source: Source) -> Scene | None:
+    def attempt(source: Source) -> list[Scene]:
         try:
-            return _placed(describe(source, options), options, area)
+            return [_placed(describe(source, options), options, area)]
+        except SeveralImages as file:
+            inner = sources_in(source, file.images, options.bands)
+            return [scene for each in inner for scene in attempt(each)]
         except SourceError as error:
             if not options.skip_unreadable:
                 raise
             skipped[source] = str(error)
-            return None
+            return []
 
     threads = _REQUESTS if any(storage.is_url(source.location) for source in sources) else 1
     # Each thread silences this warning too, and would otherwise restore it under another.
     with unplaced_is_fine(), ThreadPoolExecutor(threads) as pool:
-        scenes = [scene for scene in pool.map(attempt, sources) if scene]
+        scenes = [scene for found in pool.map(attempt, sources) for scene in found]
+    skipped = dict(sorted(skipped.items(), key=lambda item: item[0].name))
     if not scenes:
-        raise SourceError(skipped[sources[0]])
+        raise SourceError(next(iter(skipped.values())))
     if all(scene.area is not None and not scene.area.area for scene in scenes):
         raise SettingsError(
             f"--aoi {options.aoi} touches no scene. A box is west,south,east,north in degrees, "
             "unless it ends with a CRS or px, as in 0,0,900,600,px"
         )
-    skipped = {source: skipped[source] for source in sources if source in skipped}
     return _with_one_stretch(scenes) if options.stretch == "shared" else scenes, skipped
 
 
@@ -128,8 +133,7 @@ def describe(source: Source, options: SceneOptions) -> Scene:
             _check_limits(raster)
             if isinstance(raster, GdalRaster) and raster.alpha_is_data():
                 return describe(dataclasses.replace(source, alpha=False), options)
-            # Assets that were named as bands are the raster's only ones.
-            named = source.band_names and all(isinstance(band, str) for band in options.bands or [0])
+            named = source.is_just(options.bands)
             files, raster = _files(source, raster), with_nodata(raster, options.nodata)
             header = raster.header
             view = view_of(raster, choose_bands(header, ("all",) if named else options.bands), options)
@@ -208,7 +212,6 @@ def _files(source: Source, raster: Any) -> list[dict[str, Any] | None]:
     """Those that the scene is made of and that were not read through a `RemoteFiles`. None is one unseen."""
     if source.is_zarr and storage.is_http(source.location):
         return [None]  # a web server cannot be listed
-    parts = raster.parts if source.band_names else [raster]
-    names = [source.location] if source.is_zarr else [name for part in parts for name in part.files]
+    names = [source.location] if source.is_zarr else raster.files
     files = [info for found in map(info_of, names) for info in ([None] if found is None else found)]
     return files if files or storage.is_url(source.location) else [None]

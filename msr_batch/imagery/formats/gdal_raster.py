@@ -2,6 +2,7 @@
 
 import contextvars
 import posixpath
+import re
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
@@ -21,15 +22,18 @@ from rasterio.windows import Window
 from msr_batch import storage
 from msr_batch.grid import Rect
 from msr_batch.imagery import raster
+from msr_batch.imagery.formats.containers import SeveralImages, images_in
 from msr_batch.imagery.formats.jpeg_tiles import has_jpeg_tiles, read_jpeg_tiles
 from msr_batch.imagery.places import antimeridian
 from msr_batch.imagery.places.georeference import LON_LAT, Georeference, crs_of
 from msr_batch.imagery.raster import RGB, Access, Header, Patch, cover_of, interleave, mask_values, scaling_of
 from msr_batch.imagery.sources.parts import OPENER, names_under
 from msr_batch.imagery.sources.remote import RemoteFiles
+from msr_batch.locations import shown
 
 _LARGEST_BLOCK = 2**30  # bytes
 _STREAMS = ("JPEG", "PNG", "GIF", "BIGGIF", "WEBP")
+_NITF_GRIDS = {"GEOLOB", "MAPLOB"}  # extensions that place an orthoimage exactly
 _OPAQUE = (1, 255, 65535)
 T = TypeVar("T")
 
@@ -37,7 +41,14 @@ T = TypeVar("T")
 class GdalRaster:
     """Use from one thread only. Palettes read as RGB, complex values as amplitude, alpha as the mask."""
 
-    def __init__(self, location: str, remote: RemoteFiles | None = None, alpha: bool = True) -> None:
+    def __init__(
+        self,
+        location: str,
+        remote: RemoteFiles | None = None,
+        alpha: bool = True,
+        names: tuple[str, ...] = (),
+    ) -> None:
+        """`names` are those of its bands by a catalogue or a vendor's metadata, which count for more."""
         self._path, self._remote = remote.path if remote else location, remote
         # rasterio keeps an opener in a context variable, and Dask gives each task a context of its own.
         self._context = contextvars.copy_context()
@@ -46,9 +57,21 @@ class GdalRaster:
         self._open_options: dict[int, dict[str, str]] = {0: {}}
         # Left to the garbage collector, a dataset would close outside its context, and crash the process.
         weakref.finalize(self, _close, self._datasets, self._context)
-        self._guarded(lambda: self._describe(alpha))
+        with unplaced_is_fine():
+            images = self._guarded(lambda: images_in(self._dataset(0)))
+        if images:
+            self.close()
+            if remote:  # GDAL fetches these itself, since their names cannot go through an opener
+                inner = re.compile(OPENER.pattern + re.escape(remote.path.partition("/")[2]))
+                images = [inner.sub(lambda _: storage.gdal_path(location), name) for name in images]
+            error = SeveralImages(
+                f"{shown(location)} holds several images; name one of {', '.join(map(shown, images))}"
+            )
+            error.images = tuple(images)
+            raise error
+        self._guarded(lambda: self._describe(alpha, names))
 
-    def _describe(self, alpha: bool) -> None:
+    def _describe(self, alpha: bool, stated: tuple[str, ...]) -> None:
         dataset = self._dataset(0)
         georeference = _georeference(dataset) or (self._remote and _from_sidecars(self._remote))
         orientation = dataset.tags().get("EXIF_Orientation", "1") if dataset.driver == "JPEG" else "1"
@@ -57,13 +80,15 @@ class GdalRaster:
             self._open_options[0] = {"APPLY_ORIENTATION": "YES"}
             dataset = self._dataset(0)
         if not dataset.count:
-            raise ValueError(f"it has no bands of its own; name one of {', '.join(dataset.subdatasets)}")
+            raise ValueError("it has no bands")
         dtype = {"complex_int16": "complex64"}.get(dataset.dtypes[0], dataset.dtypes[0])
         if prod(dataset.block_shapes[0]) * np.dtype(dtype).itemsize > _LARGEST_BLOCK:
             raise ValueError("one of its blocks takes over 1 GB; save it with tiles, as a COG")
         colours = dict(zip(dataset.indexes, dataset.colorinterp, strict=True))
         alphas = (index for index in colours if colours[index] == ColorInterp.alpha)
-        self._alpha = next(alphas, None) if alpha else None
+        self._alpha = (
+            next(alphas, None) if alpha and (len(stated) != dataset.count or "alpha" in stated) else None
+        )
         self._indexes = [index for index in colours if index != self._alpha]
         flags = dataset.mask_flag_enums[0]
         self._has_mask_band = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
@@ -75,6 +100,8 @@ class GdalRaster:
 
         dtype, names = np.zeros(0, dtype).real.dtype.name, _band_names(dataset, self._indexes)
         own = np.array(self._indexes) - 1
+        if len(stated) in (len(own), dataset.count):
+            names = stated[: len(own)]
         scaling = scaling_of(np.take(dataset.scales, own), np.take(dataset.offsets, own), len(own))
         if self._palette is not None:
             dtype, names, scaling = "uint8", RGB, ()
@@ -232,7 +259,9 @@ def _palette(dataset: rasterio.DatasetReader) -> np.ndarray:
 
 
 def _georeference(dataset: rasterio.DatasetReader) -> Georeference | None:
-    if not dataset.transform.is_identity:
+    # A NITF's corners are rounded to some 30 m, and know nothing of the ground's height.
+    by_corners = dataset.driver == "NITF" and dataset.rpcs and not _NITF_GRIDS & set(dataset.tags(ns="TRE"))
+    if not dataset.transform.is_identity and not by_corners:
         return Georeference(dataset.crs.to_wkt() if dataset.crs else None, tuple(dataset.transform)[:6])
     if rpcs := dataset.rpcs:
         listed = tuple(sorted(rpcs.to_gdal().items()))

@@ -15,6 +15,7 @@ from msr_batch.grid import Rect
 from msr_batch.imagery.raster import Patch, assemble
 
 _LARGEST_TILE, _TILES_KEPT = 512, 160
+_JPEG_START = b"\xff\xd8\xff"
 
 
 def has_jpeg_tiles(dataset: rasterio.DatasetReader) -> bool:
@@ -31,7 +32,7 @@ def has_jpeg_tiles(dataset: rasterio.DatasetReader) -> bool:
 def read_jpeg_tiles(
     dataset: rasterio.DatasetReader, file: RawIOBase | BufferedReader, rect: Rect
 ) -> np.ndarray | None:
-    """As (y, x, band). None if a tile was left out of the file, since GDAL knows what that means."""
+    """As (y, x, band). None if a tile is absent, or is no JPEG, as an overview's may be. GDAL reads those."""
     (height, width), tables = dataset.block_shapes[0], dataset.get_tag_item("JPEGTABLES", "TIFF", bidx=1)
 
     def tile_at(tile: Rect) -> Patch:
@@ -40,7 +41,8 @@ def read_jpeg_tiles(
         if not offset:
             raise LookupError
         file.seek(offset)
-        content = file.read(size)
+        if not (content := file.read(size)).startswith(_JPEG_START):
+            raise LookupError
         # The tables are a JPEG file of their own, whose end mark and the tile's start mark must go.
         return Patch(_decode(bytes.fromhex(tables)[:-2] + content[2:] if tables else content), None)
 

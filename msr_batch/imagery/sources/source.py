@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msr_batch import storage
@@ -14,8 +15,8 @@ from msr_batch.imagery.sources.remote import BlockCache, Entry, RemoteFiles
 @dataclass(frozen=True)
 class Source:
     name: str  # as the user gave it, less any secret
-    parts: tuple[str, ...]  # one location, or one for each of `band_names`
-    band_names: tuple[str, ...] = ()
+    parts: tuple[str, ...]  # several are its bands, which may differ in resolution
+    band_names: tuple[str, ...] = ()  # one for each part or, if there is only one, for each of its bands
     is_zarr: bool = False
     alpha: bool = True  # whether a band that is called alpha is one
     entries: tuple[tuple[Entry, ...], ...] = ()  # for each remote part, its file and sidecars, once known
@@ -26,10 +27,14 @@ class Source:
     def location(self) -> str:
         return self.parts[0]
 
+    def is_just(self, bands: Sequence[int | str] | None) -> bool:
+        """Whether its parts were picked by this --bands, which then means all of it."""
+        return self.band_names == tuple(map(str, bands or ())) and len(self.band_names) == len(self.parts)
+
     def remotes(self, cache: BlockCache | None = None) -> list[RemoteFiles | None]:
         return [
             RemoteFiles(part, self.entries[index] if self.entries else None, cache)
-            if storage.is_url(part) and not self.is_zarr
+            if storage.is_url(part) and not self.is_zarr and not is_gdal_name(part)
             else None
             for index, part in enumerate(self.parts)
         ]
@@ -43,11 +48,15 @@ class Source:
             if not remote.entry(remote.path):
                 remote.check()
                 raise FileNotFoundError
-        rasters = [GdalRaster(*opening, self.alpha) for opening in zip(self.parts, remotes, strict=True)]
+        is_stack = len(self.band_names) == len(self.parts)
+        names = () if is_stack else self.band_names
+        rasters = [
+            GdalRaster(*opening, self.alpha, names) for opening in zip(self.parts, remotes, strict=True)
+        ]
         for raster, scaling in zip(rasters, self.scalings, strict=False):
             if len(scaling) >= (bands := len(raster.header.colours)):  # it may list alpha too
                 raster.header = dataclasses.replace(raster.header, scaling=scaling[:bands])
-        return BandStack(rasters, self.band_names) if self.band_names else rasters[0]
+        return BandStack(rasters, self.band_names) if is_stack else rasters[0]
 
 
 def is_gdal_name(name: str) -> bool:

@@ -12,6 +12,7 @@ from msr_batch.imagery.values.fill import Fill
 from msr_batch.imagery.values.stretch import Stretch
 
 _UNNAMED = re.compile(r"gray|undefined|(band|layer)[ _]?\d")
+_POLARISATIONS = ("hh", "vv", "hv", "vh")
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ def choose_bands(header: Header, asked: Sequence[int | str] | None) -> tuple[int
         return (0,)
     if len(colours) == 3 and all(map(_UNNAMED.fullmatch, colours)):
         return 0, 1, 2
+    if polarised := [colours.index(name) for name in _POLARISATIONS if name in colours]:
+        return tuple((polarised * 3)[:3])  # two are shown as VV, VH, VV
     raise ValueError(f"it does not say which bands are red, green and blue; give --bands, from {listing}")
 
 
