@@ -2,7 +2,7 @@
 
 import ast
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -21,7 +21,7 @@ _FEWEST_CAP, _USUAL_CAP = 10, 100
 
 
 class OnnxDetector(CanvasDetector):
-    takes_raw = suits_threads = True
+    takes_raw = suits_threads = is_open = True
     libraries = ("numpy", "cv2", "onnxruntime")
 
     def __init__(self, name: str, model: bytes, options: DetectorOptions) -> None:
@@ -29,7 +29,8 @@ class OnnxDetector(CanvasDetector):
         model, self._thresholds = with_open_thresholds(model)
         built_in = (round(value.item(), 4) for value in self._thresholds.values())
         self.min_score = max([self.min_score, *built_in])
-        self._session = session(model, options.device)
+        self.model, self._session = model, session(model, options.device)
+        self._on_cpu = options.device == "cpu"
         metadata = self._session.get_modelmeta().custom_metadata_map
         self.labels = numbered(ast.literal_eval(metadata.get("names", "{}")))
         self._describe_inputs(options, metadata)
@@ -37,6 +38,24 @@ class OnnxDetector(CanvasDetector):
         self._describe_pixels(options)
         self._inspector = Inspector(self.size_xy, sure_from=CanvasDetector.min_score)
         self._batching = Batching(self._detect)
+        self.takes_any_size &= not self._layout.capped  # a larger input would reach the cap sooner
+
+    def resized(self, size_xy: tuple[int, int], runtime: Any = None) -> Self:
+        """With another `runtime`, if one is given."""
+        other = super().resized(size_xy)
+        other._session, other._batching = runtime or self._session, Batching(other._detect)
+        other._inspector = Inspector(size_xy, sure_from=CanvasDetector.min_score)
+        return other
+
+    def counted_ms(self) -> float | None:
+        from msr_batch.detectors.operations import reference_ms  # slow to import
+
+        batch = self._fixed_batch or 1
+        shapes = {self._input.name: (batch, self._bands, *self.size_xy[::-1])}
+        return reference_ms(self.model, shapes) if self._on_cpu else None
+
+    def inputs_for(self, canvas: np.ndarray) -> dict[str, np.ndarray]:
+        return self._inputs(self._prepared(canvas[None]), 0.1)
 
     def _describe_inputs(self, options: DetectorOptions, metadata: dict[str, str]) -> None:
         inputs = (each for each in self._session.get_inputs() if each.name not in self._thresholds)
@@ -50,7 +69,7 @@ class OnnxDetector(CanvasDetector):
         ):
             raise ValueError(f"it must take floats as (batch, bands, height, width), not {self._input.shape}")
         self._fixed_batch, bands, height, width = shape
-        self._bands = bands or 3
+        self._bands, self.takes_any_size = bands or 3, not (height or width)
         self.channels = None if self._bands == 1 else self._bands
         self.defaults = {} if self._bands in (1, 3) else {"bands": "all"}
         trained = np.broadcast_to(ast.literal_eval(metadata.get("imgsz", "0")) or DEFAULT_SIZE, 2).tolist()
@@ -128,11 +147,14 @@ class OnnxDetector(CanvasDetector):
             values /= self._std
         return batch
 
-    def _run(self, batch: np.ndarray, min_score: float = 1) -> np.ndarray:
+    def _inputs(self, batch: np.ndarray, min_score: float) -> dict[str, np.ndarray]:
         inputs: dict[str, Any] = {self._input.name: batch.astype(_INPUT_TYPES[self._input.type], copy=False)}
         for name, value in self._thresholds.items():
             inputs[name] = np.full_like(value, min(value.item(), min_score))
         if self._sizes:
             inputs[self._sizes[0].name] = np.tile(np.array(self.size_xy, np.int64), (len(batch), 1))
-        outputs = self._session.run(self._outputs, inputs)
+        return inputs
+
+    def _run(self, batch: np.ndarray, min_score: float = 1) -> np.ndarray:
+        outputs = self._session.run(self._outputs, self._inputs(batch, min_score))
         return np.dstack(outputs) if len(outputs) > 1 else outputs[0]

@@ -1,17 +1,21 @@
 """What a detector back end provides."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from msr_batch.config import DetectorOptions
 from msr_batch.digest import digest
 from msr_batch.options import pair
+
+if TYPE_CHECKING:
+    from msr_batch.detectors.onnx import OnnxDetector
 
 DEFAULT_SIZE = 640
 
@@ -27,6 +31,10 @@ class Detector:
     defaults: Mapping[str, Any] = MappingProxyType({})  # settings that suit it
     libraries: tuple[str, ...] = ("numpy", "cv2")  # that work out its answers
 
+    def counted_ms(self) -> float | None:
+        """What one input costs a usual core, if that can be told without a clock."""
+        return None
+
     def depends_on(self) -> Any:
         """What its answers depend on, besides the file or the name that the user gave."""
         return [import_module(name).__version__ for name in self.libraries]
@@ -34,6 +42,17 @@ class Detector:
 
 class CanvasDetector(Detector, ABC):
     most_boxes: int | None = None  # that it can give for one input
+    is_open = False  # whether a fast copy can be made of it
+    takes_any_size = False
+
+    def exported(self) -> bytes:
+        """As an ONNX model, from which a fast copy can be made. Empty if it is one already."""
+        return b""
+
+    def resized(self, size_xy: tuple[int, int]) -> Self:
+        other = copy.copy(self)
+        other.size_xy = size_xy
+        return other
 
     @abstractmethod
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
@@ -67,6 +86,12 @@ class Recipe:
     def with_contents(self, loaded: Detector) -> "Recipe":
         """Only loading shows which code, weights and libraries it uses."""
         return replace(self, contents=digest(self.fingerprint, loaded.depends_on()))
+
+    def copied(self, exact: Detector, exported: bytes) -> "OnnxDetector":
+        """The ONNX detector that a fast copy is made from."""
+        from msr_batch.detectors.onnx import OnnxDetector
+
+        return exact if isinstance(exact, OnnxDetector) else OnnxDetector(self.name, exported, self.options)
 
     def load(self, device: str | None = None) -> Detector:
         return self.make(self.options.model_copy(update={"device": device or self.options.device}))

@@ -1,7 +1,12 @@
 """Ultralytics `.pt` files, through that library."""
 
+import io
+import logging
 import os
 import threading
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -17,7 +22,7 @@ from msr_batch.errors import DetectorError, explained
 
 class UltralyticsDetector(CanvasDetector):
     most_boxes = 300  # some heads give no more, whatever they are asked for
-    libraries = ("torch", "ultralytics")
+    libraries, is_open = ("torch", "ultralytics"), True
 
     def __init__(self, name: str, model: bytes, options: DetectorOptions) -> None:
         os.environ.setdefault("YOLO_AUTOINSTALL", "false")
@@ -29,12 +34,26 @@ class UltralyticsDetector(CanvasDetector):
         if self._model.task == "classify":
             raise ValueError("it classifies images, and gives no boxes")
         self._name, self._options, self._lock = name, options, threading.Lock()
+        self._content, self.takes_any_size = model, not getattr(self._model.model, "end2end", False)
         self._batching = Batching(self._detect)
         self.labels = dict(self._model.names)
         trained = np.broadcast_to(self._model.overrides.get("imgsz", DEFAULT_SIZE), 2).tolist()
         self.size_xy = input_size(options, (trained[1], trained[0]))
         if self.size_xy[0] % 32 or self.size_xy[1] % 32:
             raise ValueError("its input's sides must be multiples of 32 px")
+
+    def resized(self, size_xy: tuple[int, int]) -> Self:
+        other = super().resized(size_xy)
+        other._batching = Batching(other._detect)
+        return other
+
+    def exported(self) -> bytes:
+        with as_file(self._content, ".pt") as path, redirect_stdout(io.StringIO()):
+            model = type(self._model)(path, verbose=False)
+            logging.getLogger("ultralytics").setLevel(logging.ERROR)
+            written = model.export(format="onnx", imgsz=self.size_xy[::-1], dynamic=True, simplify=False)
+            use_one_core()
+            return Path(written).read_bytes()
 
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         return self._batching.detect(canvases, min_score)
