@@ -64,6 +64,7 @@ class SliceGrid:
 
     size_xy: tuple[int, int]
     overlap: int
+    phase: int = PHASE  # the cores meet on multiples of this
 
     @property
     def step_xy(self) -> np.ndarray:
@@ -72,7 +73,12 @@ class SliceGrid:
     @property
     def margin_xy(self) -> np.ndarray:
         """From a slice's corner to its core's."""
-        return (self.size_xy - self.step_xy) // 2 // PHASE * PHASE
+        return (self.size_xy - self.step_xy) // 2 // self.phase * self.phase
+
+    @property
+    def large_xy(self) -> tuple[int, int]:
+        """The larger input, for a model that takes any size."""
+        return 2 * (self.size_xy[0] // PHASE + 1) * PHASE, 2 * (self.size_xy[1] // PHASE + 1) * PHASE
 
     def count_xy(self, extent_xy: np.ndarray) -> np.ndarray:
         return np.maximum(-((self.size_xy - extent_xy) // self.step_xy), 0) + 1

@@ -29,7 +29,8 @@ class Cropping(NamedTuple):
 
 
 # `rect` is what the detector sees and `core` is what the crop answers for, in pixels of the octave.
-CROP = np.dtype([("octave", "i4"), ("rect", "i4", 4), ("core", "i4", 4), ("look", "u1")])
+# An `exact` crop never goes to a fast copy of the model.
+CROP = np.dtype([("octave", "i4"), ("rect", "i4", 4), ("core", "i4", 4), ("look", "u1"), ("exact", "?")])
 
 HALF_PHASE = PHASE // 2
 _PIECE = 128
@@ -38,7 +39,7 @@ _WHOLE_SLICE = 0.8
 
 
 def make_crops(octave: np.ndarray | int, rects: np.ndarray, cores: np.ndarray, look: Look) -> np.ndarray:
-    crops = np.empty(len(rects), CROP)
+    crops = np.zeros(len(rects), CROP)
     crops["octave"], crops["rect"], crops["core"], crops["look"] = octave, rects, cores, look
     return crops
 

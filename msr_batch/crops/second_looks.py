@@ -28,7 +28,9 @@ def second_looks(findings: Findings, phase: int, follow_hints: bool) -> np.ndarr
     close = crops_around(octave[fits], rects[fits], rules.enough_room - 1, rules.grid, Look.CLOSE)
     slices = [_slices_under(findings, *large) for large in zip(octave[~fits], rects[~fits], strict=True)]
     looks = np.unique(np.concatenate([close, *slices]))
-    return looks[~np.isin(looks, crops[crops["look"] > Look.GLANCE])]
+    earlier = crops[crops["look"] > Look.GLANCE]
+    earlier["exact"] = False  # as these are: either precision will do
+    return looks[~np.isin(looks, earlier)]
 
 
 def _in_doubt(findings: Findings, follow_hints: bool) -> np.ndarray:
@@ -40,6 +42,10 @@ def _in_doubt(findings: Findings, follow_hints: bool) -> np.ndarray:
     wanted = (rules.score_at(HIDING ** -(cramped**1.5)) <= score) & (
         ~packed["owned"] | (score < rules.score_at(INVENTING ** (cramped**2)))
     )
+    # A whole box from a crop that has its canvas to itself is believed. Doubting those over the threshold
+    # would lose weak boxes on balance, since most detectors are less sure near any edge.
+    alone = boxes.area(findings.all_crops["rect"][packed["crop"]]) >= np.prod(rules.grid.size_xy)
+    wanted &= ~(alone & packed["owned"] & ~is_cut(packed) & (score >= rules.min_score))
     wanted &= np.where(packed["owned"], findings.looks(packed) == Look.GLANCE, follow_hints)
     hints = np.flatnonzero(wanted & ~packed["owned"])
     i, j = findings.answering(*findings.in_octave(packed[hints]))

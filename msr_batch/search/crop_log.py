@@ -3,6 +3,7 @@
 import uuid
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from msr_batch.request import Request
 from msr_batch.slicing.canvases import ROUNDS_LEFT
 from msr_batch.slicing.protocol import Assignment
 from msr_batch.stages.merging import Seen
+from msr_batch.stages.workspace import FastCopy
 
 NO_CROPS = np.empty(0, np.intp)
 
@@ -34,13 +36,13 @@ class CropLog:
         self.request, self.runner, self.job, self.rules = request, runner, request.job, request.rules
         self.records, self.cost = Records(self.job.out), request.slicing.cost
         assert self.job.recipe is not None
-        self._answers = digest(
-            self.job.recipe.contents, self.records.read_note(f"changes-{request.detector}")
-        )
+        self.answers = digest(self.job.recipe.contents, self.records.read_note(f"changes-{request.detector}"))
         self.crops, self._sightings = np.empty(0, CROP), np.empty(0, SIGHTING)
         self.seen: list[Seen] = []  # the tasks that saw something
         self._slice_numbers: dict[bytes, int] = {}
         self.canvases = Counter[str]()  # for each stage
+        self.quickest = np.inf  # seconds for a slice
+        self.copy: FastCopy | None = None
         self.whole_work = self._packed_cost = self.reused = 0.0
 
     @property
@@ -53,18 +55,27 @@ class CropLog:
         packed = self._packed_cost and self.request.slicing.packs
         return self._packed_cost / (self.work - self.whole_work) if packed else None
 
+    def use_copy(self, copy: FastCopy | None) -> None:
+        """For all later crops that are not marked as exact."""
+        self.copy, exact = copy, self.crops["exact"]
+        self._slice_numbers = {name: number for name, number in self._slice_numbers.items() if exact[number]}
+
     def _assignments(self, crops: np.ndarray) -> Iterator[Assignment]:
         """The cluster's size shapes the tasks. A run that continues keeps the first, to find its records."""
         slots = max(self.runner.workers.slots(), 2)
         if self.cost(crops) > 2 * ROUNDS_LEFT:  # or else each task is one canvas anyway
-            slots = self.records.first_choice(f"slots-{digest(crops, self._answers)}", slots)
-        return self.request.slicing.assignments(crops, slots, self.request.call.batch_size)
+            slots = self.records.first_choice(f"slots-{digest(crops, self.answers)}", slots)
+        for exact in (True, False):
+            chosen = crops[crops["exact"] == exact]
+            yield from self.request.slicing.assignments(chosen, slots, self.request.call.batch_size)
 
     def run(self, stage: str, crops: np.ndarray, fetch: bool = True) -> np.ndarray:
         """Detect in the crops, and give their numbers. A slice is never run twice.
 
         Without `fetch`, the sightings stay in the records.
         """
+        crops = crops.copy()
+        crops["exact"] |= self.copy is None
         known, fresh, asked = [], np.ones(len(crops), bool), set[bytes]()
         for index in np.flatnonzero(crops["look"] == Look.SLICE).tolist():
             name = crops[index].tobytes()
@@ -82,6 +93,7 @@ class CropLog:
                 found.append(record["sightings"])
             self.seen += [Seen(key, number, number + len(placed))] if record["count"] else []
             number += len(placed)
+            self.quickest = min(self.quickest, float(record["seconds"]) / self.cost(placed))
             self.reused += float(record.get("reused", 0))
         self._sightings = np.concatenate(found)
         self.crops = np.concatenate([self.crops, *(placed for placed, _ in started)])
@@ -103,14 +115,20 @@ class CropLog:
             self.canvases[stage] += canvases  # type: ignore[assignment]
             self.whole_work += self.cost(crops[whole])
             self._packed_cost += self.cost(crops[~whole])
-            depends_on = digest(self.job.pixels_digest(crops["octave"].tolist()), self._answers)
-            task = Task(function, (argument, self.request.call), depends_on, self.cost(crops), True, withheld)
+            depends_on = digest(self.job.pixels_digest(crops["octave"].tolist()), self.answers)
+            call = replace(self.request.call, copy=None if crops["exact"][0] else self.copy)
+            task = Task(function, (argument, call), depends_on, self.cost(crops), True, withheld)
             started.append((crops, task.key))
             yield task
 
     def findings(self, *numbers: np.ndarray) -> Findings:
         chosen = np.unique(np.concatenate(numbers))
-        sightings = self._sightings[np.isin(self._sightings["crop"], chosen)]
+        slices = chosen[self.crops["look"][chosen] == Look.SLICE]
+        twins, copied = self.crops[slices], slices[~self.crops["exact"][slices]]
+        (wanted := self.crops[copied])["exact"] = True
+        # Where both the model and its copy have seen a slice, the model's word counts.
+        counted = np.setdiff1d(chosen, copied[np.isin(wanted, twins)])
+        sightings = self._sightings[np.isin(self._sightings["crop"], counted)]
         return self.request.slicing.findings(self.rules, self.job.octaves, self.crops, chosen, sightings)
 
     def looks_due(self, findings: Findings, phase: int, follow_hints: bool) -> np.ndarray:

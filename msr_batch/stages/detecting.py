@@ -9,11 +9,10 @@ from msr_batch.crops.canvas import map_back, paint
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING, is_cut
 from msr_batch.detectors.crowding import uncapped
-from msr_batch.detectors.protocol import CanvasDetector
 from msr_batch.engine.records import Record
 from msr_batch.grid import Rect, hull_of, neighbourhoods
 from msr_batch.imagery.raster import Patch
-from msr_batch.stages.workspace import Workspace
+from msr_batch.stages.workspace import FastCopy, Workspace
 
 _NEIGHBOURHOOD = 512
 
@@ -27,6 +26,7 @@ class DetectorCall:
     classes: tuple[int, ...] | None
     batch_size: int
     dtype: str
+    copy: FastCopy | None = None
 
     def record(self, workspace: Workspace, parts: list[np.ndarray]) -> Record:
         found = np.concatenate([np.empty(0, SIGHTING), *parts])
@@ -42,12 +42,14 @@ class DetectorCall:
         return {"sightings": found[kept], "count": np.array(kept.sum())}
 
 
-def detect(workspace: Workspace, canvases: list[np.ndarray], call: DetectorCall) -> Record:
-    """Sightings number their crops as they come in `canvases`."""
-    detector, octaves = workspace.detector, workspace.job.octaves
-    assert isinstance(detector, CanvasDetector)
+def detect(
+    workspace: Workspace, work: tuple[list[np.ndarray], tuple[int, int]], call: DetectorCall
+) -> Record:
+    """For canvases and their size. Sightings number their crops as they come in the canvases."""
+    canvases, size_xy = work
+    detector, octaves = workspace.variant(call.copy, size_xy), workspace.job.octaves
     placed = np.concatenate(canvases)
-    patches, sightings = _read(workspace, placed), []
+    patches, sightings = read_crops(workspace, placed), []
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, canvases)]).tolist())]
     for start in range(0, len(spans), call.batch_size):
         batch = spans[start : start + call.batch_size]
@@ -63,7 +65,7 @@ def detect(workspace: Workspace, canvases: list[np.ndarray], call: DetectorCall)
     return call.record(workspace, sightings)
 
 
-def _read(workspace: Workspace, crops: np.ndarray) -> list[Patch]:
+def read_crops(workspace: Workspace, crops: np.ndarray) -> list[Patch]:
     """Neighbours in one read, and in the order of the scenes, so that each is opened and decoded once."""
     patches = {}
     for octave, numbers in neighbourhoods(crops["octave"], crops["rect"][:, :2], _NEIGHBOURHOOD):

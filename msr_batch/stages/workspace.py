@@ -15,7 +15,7 @@ from rasterio.env import set_gdal_config
 from threadpoolctl import threadpool_limits
 
 from msr_batch import storage
-from msr_batch.detectors.protocol import Detector, Recipe
+from msr_batch.detectors.protocol import CanvasDetector, Detector, Recipe
 from msr_batch.digest import digest
 from msr_batch.engine.records import Records
 from msr_batch.grid import Octaves
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from msr_batch.imagery.levels.pyramid import Pyramid
 
-_OPEN_SCENES = 4
+_OPEN_SCENES, _VARIANTS = 4, 4
 _GDAL_CACHE = 192 * 2**20
 
 
@@ -47,6 +47,18 @@ class Copy:
         options = storage.storage_options(self.store)
         # Format 2, because the GDAL that rasterio ships for Python 3.11 cannot read format 3.
         return zarr.open_group(self.store, path=self.path, mode=mode, zarr_format=2, storage_options=options)
+
+
+@dataclass(frozen=True)
+class FastCopy:
+    """The model in a lower precision."""
+
+    ranges: tuple[tuple[float, ...], ...] | None  # of its tensors, for int8; None for bfloat16
+    record: str  # of the task that made it, which holds the model's export if it needed one
+
+    @property
+    def precision(self) -> str:
+        return "bfloat16" if self.ranges is None else "int8"
 
 
 @dataclass(frozen=True)
@@ -97,6 +109,7 @@ class Workspace:
         self.array = lru_cache(_OPEN_SCENES)(lambda group, path: group.open()[path])
         self._detector: Detector | None = None
         self._loading = threading.Lock()
+        self.variant = lru_cache(_VARIANTS)(self._variant)
 
     @property
     def detector(self) -> Detector:
@@ -105,6 +118,16 @@ class Workspace:
                 assert self.job.recipe is not None
                 self._detector = self.job.recipe.load()
             return self._detector
+
+    def _variant(self, copy: FastCopy | None, size_xy: tuple[int, int]) -> CanvasDetector:
+        exact = self.detector
+        assert isinstance(exact, CanvasDetector) and self.job.recipe
+        if not copy:
+            return exact if size_xy == exact.size_xy else exact.resized(size_xy)
+        from msr_batch.detectors.low_precision import Session  # slow to import
+
+        model = self.job.recipe.copied(exact, self.records.load(copy.record)["_exported"].tobytes())
+        return model.resized(size_xy, Session(model.model, copy.ranges))
 
     def check_detector(self) -> None:
         """The client has loaded it too, but not on a GPU."""

@@ -1,0 +1,54 @@
+"""The tasks that look into a model: count its operations, and make a fast copy of it."""
+
+import time
+from importlib.util import find_spec
+
+import numpy as np
+
+from msr_batch.crops.canvas import paint
+from msr_batch.crops.packing import pack
+from msr_batch.detectors.protocol import CanvasDetector
+from msr_batch.engine.records import Record
+from msr_batch.stages.detecting import DetectorCall, read_crops
+from msr_batch.stages.workspace import Workspace
+
+
+def count_operations(workspace: Workspace) -> Record:
+    return {"ms": np.array(workspace.detector.counted_ms() or 0)}
+
+
+def make_copy(
+    workspace: Workspace, slices: np.ndarray, call: DetectorCall, precision: str, known: list | None
+) -> Record:
+    """Calibrated on these slices, unless its ranges are `known`. Its `gain` is 0 if it cannot be made."""
+    exact, recipe = workspace.detector, workspace.job.recipe
+    assert isinstance(exact, CanvasDetector) and recipe
+    if not find_spec("openvino"):  # it is installed only where it helps
+        return {"gain": np.array(0)}
+    from msr_batch.detectors import low_precision
+
+    patches = read_crops(workspace, slices)
+    canvases = np.empty((len(slices), *exact.size_xy[::-1], patches[0].pixels.shape[2]), call.dtype)
+    for canvas, placed, patch in zip(canvases, pack(slices, exact.size_xy), patches, strict=True):
+        paint(canvas, placed, [patch])
+
+    def seconds(detector: CanvasDetector) -> float:
+        started = time.thread_time()
+        detector.detect(canvases[:1], call.lowest_score)
+        return max(time.thread_time() - started, 1e-6)
+
+    try:
+        model, ranges = recipe.copied(exact, exported := exact.exported()), None
+        if precision == "int8":
+            ranges = known or low_precision.calibrate(model.model, list(map(model.inputs_for, canvases)))
+        elif not low_precision.has_bfloat16():
+            return {"gain": np.array(0)}
+        copy = model.resized(exact.size_xy, low_precision.Session(model.model, ranges))
+        slow, quick = (min(seconds(each) for _ in range(tries)) for each, tries in ((exact, 2), (copy, 3)))
+    except Exception:  # whatever OpenVINO or the exporter cannot do, the exact model still can
+        return {"gain": np.array(0)}
+    return {
+        "gain": np.array(slow / quick),
+        "ranges": np.array(ranges or []),
+        "_exported": np.frombuffer(exported, np.uint8),
+    }
