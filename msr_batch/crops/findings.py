@@ -36,7 +36,7 @@ class Findings:
     def detections(self) -> np.ndarray:
         return self._merged(self.standing[self.standing["score"] >= self.rules.min_score])
 
-    @property
+    @cached_property
     def candidates(self) -> np.ndarray:
         """The detections and the boxes that fell short of `min_score`."""
         return self._merged(self.standing)

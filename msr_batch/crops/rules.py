@@ -9,7 +9,7 @@ from msr_batch.grid import PHASE, SliceGrid
 
 # A crop's edge that touches an object can lower, or raise, its score's odds by these factors.
 HIDING, INVENTING = 4.7, 27.0
-_FLICKER = 3.0
+FLICKER = 3.0
 
 
 @dataclass(frozen=True)
@@ -45,4 +45,4 @@ class Rules:
 
     @property
     def flickers_below(self) -> float:
-        return self.score_at(_FLICKER)
+        return self.score_at(FLICKER)

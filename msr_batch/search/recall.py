@@ -1,11 +1,12 @@
 """What an audit says about recall. The sampled unit is the slice, because objects cluster."""
 
-from dataclasses import dataclass
-from math import ceil, log
+from dataclasses import dataclass, field
+from math import ceil, hypot, log
 
 import numpy as np
 
 from msr_batch.search import policy
+from msr_batch.search.drift import Drift
 
 # The interval's 5% is spent mostly on the lower side, which is the one that users rely on.
 LOWER_TAIL, _UPPER_TAIL = 0.04, 0.01
@@ -28,6 +29,7 @@ class AuditSample:
     population: int  # the slices that they were drawn from
     misses: np.ndarray
     cluster: float = 1  # how many misses to expect together, going by the objects that were found last
+    drift: Drift = field(default_factory=Drift)
 
     @property
     def weight(self) -> float:
@@ -35,16 +37,21 @@ class AuditSample:
         return self.population / len(self.misses) - 1 if len(self.misses) else 0.0
 
     @property
-    def still_missing(self) -> float:
+    def _sampled_missing(self) -> float:
         return self.weight * float(self.misses.sum())
+
+    @property
+    def still_missing(self) -> float:
+        return self._sampled_missing + self.drift.likely()
 
     def most_missing(self, tail: float) -> float:
         """A gamma bound that fails with chance `tail`. It allows for one more cluster than was met."""
         cluster = max(self.cluster, cluster_size(self.misses))
-        return self._quantile(np.append(self.misses, cluster), 1 - tail)
+        sampled = self._quantile(np.append(self.misses, cluster), 1 - tail) - self._sampled_missing
+        return self.still_missing + hypot(sampled, max(self.drift.at(1 - tail) - self.drift.likely(), 0))
 
     def fewest_missing(self, tail: float) -> float:
-        return self._quantile(self.misses, tail)
+        return self._quantile(self.misses, tail) + self.drift.at(tail)
 
     def _quantile(self, misses: np.ndarray, level: float) -> float:
         from scipy.special import gammaincinv  # slow to import, and an exhaustive run needs none of it
@@ -59,7 +66,7 @@ class AuditSample:
         """`found` includes the audit's own finds. An audit that met no miss defers to `expected_missing`."""
         # The largest cluster met may have been the only one.
         fewest, most = self._quantile(np.sort(self.misses)[:-1], _UPPER_TAIL), self.most_missing(LOWER_TAIL)
-        likely = min(max(self.still_missing, expected_missing), most)
+        likely = min(max(self._sampled_missing, expected_missing) + self.drift.likely(), most)
         return Recall(*(found / (found + missing) if missing else 1.0 for missing in (likely, most, fewest)))
 
     def places_caught(self, chance: float = 0.95) -> int:
