@@ -14,6 +14,8 @@ import numpy as np
 import psutil
 import pyarrow.parquet as pq
 
+from msr_batch.detections.boxes import match
+
 
 class Cost(NamedTuple):
     seconds: float
@@ -85,3 +87,18 @@ def run_parts(parts, description, *arguments):
             print(f"\n{part.__name__}: {part.__doc__}")
             with tempfile.TemporaryDirectory() as folder:
                 part(options, Path(folder))
+
+
+def loss(exhaustive, run, min_score):
+    """Shares of the exhaustive run's boxes: those lost, and the excess of gained over unmatched ones.
+
+    A box is weak if its odds are under three times the threshold's. Weak ones count only on balance.
+    """
+    tables = [pq.read_table(Path(out) / "detections.parquet").to_pandas() for out in (exhaustive, run)]
+    kinds = [table["source"] + table["label"] for table in tables]
+    names = np.union1d(*kinds)
+    corners = [table[["x_min", "y_min", "x_max", "y_max"]].to_numpy() for table in tables]
+    lost, gained = (~each for each in match(*corners, *(np.searchsorted(names, each) for each in kinds)))
+    was_weak, is_weak = (table["score"].to_numpy() < 3 * min_score / (1 + 2 * min_score) for table in tables)
+    net = (lost & ~was_weak).sum() + max((lost & was_weak).sum() - (gained & is_weak).sum(), 0)
+    return net / len(lost), (gained.sum() - lost.sum()) / len(lost)

@@ -16,7 +16,7 @@ from msr_batch.crops.cutting import Cropping, cover
 from msr_batch.detections.boxes import area, centres
 from msr_batch.grid import Rect, SliceGrid
 from msr_batch.scorers.ranking import Ranking, histogram
-from msr_batch.search.audit import Audit, GiveUp, Goal
+from msr_batch.search.audit import Audit, GiveUp, Goal, Ranked
 from msr_batch.search.control import reach_recall
 from msr_batch.search.recall import EXACT
 
@@ -69,9 +69,16 @@ class Replay:
     def audit(self, size):
         self.audited, places = size, self._places()
         ranks, none = self.cache.ranks[places < size], np.zeros(np.count_nonzero(places < size), bool)
-        return Audit(places[places < size], ranks, none.astype(int), ranks > self.share, none)
+        skipped = ranks > self.share
+        return Audit(places[places < size], ranks[skipped], none.astype(int), skipped, none)
 
-    ranked = audit
+    def ranked(self, size):
+        self.audited, places = size, self._places()
+        return Ranked(places[places < size], self.cache.ranks[places < size])
+
+    @property
+    def drawn(self):
+        return self.audited
 
     def spend_audit(self, size):
         self.order, self.audited = self.order[size:], 0

@@ -98,7 +98,7 @@ def main():
             search = Search(request, runner, {})
             scored = {"random": search.scores.score(RandomScorer(0, 0.25)), "msr": search.survey}
             for name, inputs in INPUTS.items():
-                run_pilot(search := Search(request, runner, {}), None)
+                run_pilot(search := Search(request, runner, {}))
                 cropping = first_cropping(search.findings)
                 with mock.patch.object(tuning, "Inputs", inputs), mock.patch.object(state, "Inputs", inputs):
                     search.use_fit(tuning.tune(search, None))

@@ -222,7 +222,7 @@ OF_ONE_RUN = {
     "seed",
     "no_audit",
 }
-OF_ONE_RUN |= {"aoi", "height", "skip_unreadable", "device", "batch_size"}
+OF_ONE_RUN |= {"aoi", "height", "skip_unreadable", "device", "batch_size", "detector_ms"}
 
 
 class Settings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, EntropyOptions, ResultOptions):
@@ -241,6 +241,12 @@ class Settings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, Entrop
         "P", "Go on until the recall is met with this confidence.", ge=0.5, lt=1
     )
     no_audit: bool = option(None, "Run the selected windows only, and leave recall unknown.", False)
+    precision: Annotated[Literal["auto", "exact", "int8", "bfloat16"], _Word] = option(
+        "NAME", "auto tries a quicker copy of the model, in int8 or bfloat16; exact never does.", "auto"
+    )
+    detector_ms: float | None = option(
+        "MS", "What one slice costs the detector, for choosing a plan. Counted or timed by default.", gt=0
+    )
     scorer: ScorerName = option("NAME", f"How windows are scored: tuned, {_METHODS} or random.", "tuned")
     profile: Location | None = option("PATH", "Reuse the scorer and settings that an earlier run saved.")
     margin: int | None = option(
@@ -261,6 +267,8 @@ class Settings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, Entrop
         goals = [flag(name) for name in GOALS if getattr(self, name) is not None]
         if len(goals) > 1:
             raise ValueError(f"give only one of {' and '.join(goals)}")
+        if self.precision not in ("auto", "exact") and self.target_recall in (None, 1):
+            raise ValueError(f"--precision {self.precision} goes with a --recall under 1")
         if self.profile and not goals:
             return self  # the profile may bring one, and then all this is checked again
         if self.no_audit and self.target_recall is not None:

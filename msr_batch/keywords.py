@@ -60,10 +60,12 @@ class OfRun(OfSearch, total=False):
     budget: float | None
     confidence: float | None
     contrast: Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"]
+    detector_ms: float | None
     format: Many[str]
     margin: int | None
     merge_scenes: bool
     no_audit: bool
+    precision: Literal["auto", "exact", "int8", "bfloat16"]
     profile: str | PathLike[str] | None
     recall: float | None
     scorer: str

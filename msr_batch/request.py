@@ -49,6 +49,8 @@ class Request:
     labels: dict[int, str]
     detector_defaults: dict[str, Any]
     suits_threads: bool
+    is_open: bool  # whether the model can be looked into
+    takes_any_size: bool
     profile: Profile | None
     unopened: dict[str, str]  # why, for the name of each source that was skipped
     left_out: LeftOut
@@ -114,6 +116,8 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         dict(detector.labels),
         dict(detector.defaults),
         detector.suits_threads,
+        getattr(detector, "is_open", False),
+        getattr(detector, "takes_any_size", False) and not settings.input_size,
         profile,
         skipped,
         left_out,

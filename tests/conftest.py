@@ -63,6 +63,7 @@ def run(client, tmp_path_factory):
 
     def run(sources, **settings):
         usual = {"detector": SQUARES, "input_size": 256, "out": tmp_path_factory.mktemp("out"), "quiet": True}
+        usual["detector_ms"] = 500  # as if it were slow enough for every shortcut to pay
         return msr_batch.run(sources, client=client, **usual | settings)
 
     return run

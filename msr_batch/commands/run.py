@@ -10,14 +10,17 @@ from msr_batch.outputs.publish import publish
 from msr_batch.report.result import Result
 from msr_batch.request import Request
 from msr_batch.search import policy
-from msr_batch.search.audit import TOO_SMALL, GiveUp, Goal
+from msr_batch.search.audit import TOO_SMALL, GiveUp, Goal, Verdict
 from msr_batch.search.control import audit_share, reach_recall
+from msr_batch.search.covering import cover_everything
 from msr_batch.search.crop_log import forget_answers
 from msr_batch.search.earlier_goals import GoalHistory
 from msr_batch.search.outcome import Outcome, of_every_slice, of_selection
 from msr_batch.search.pilot import run_pilot
+from msr_batch.search.sampling import sample_and_plan
 from msr_batch.search.state import Search
 from msr_batch.search.tuning import still_fits, tune
+from msr_batch.search.unfamiliar import follow_surprises, probe_unfamiliar
 
 if TYPE_CHECKING:
     from msr_batch.engine.cluster import Client
@@ -37,11 +40,13 @@ def run_job(request: Request, client: "Client | None", submission: str | None = 
 
 def _find_objects(search: Search) -> Outcome:
     goals, settings = GoalHistory(search.request), search.settings
-    if len(goals.chain) > 1:
+    if len(goals.chain) > 1 and settings.recall != 1:
         search.note(f"went on from the run for a recall of {goals.chain[-2].recall:g}, whose work is counted")
-    outcome = _select(search, goals.chain) if len(search.slices) and settings.budget != 1 else None
+    outcome = None
+    if len(search.slices) and settings.budget != 1 and settings.recall != 1:
+        outcome = _to_recall(search, goals.chain) if goals.chain else _to_share(search)
     if isinstance(outcome, GiveUp):
-        search.note(f"scanned everything, because {outcome.reason}")
+        search.note(*[f"no shortcut was used, because {outcome.reason}"] * (outcome.reason != TOO_SMALL))
     outcome = outcome if isinstance(outcome, Outcome) else of_every_slice(search)
     goals.finish()
     if settings.merge_scenes:
@@ -53,21 +58,33 @@ def _find_objects(search: Search) -> Outcome:
     return outcome
 
 
-def _select(search: Search, goals: list[Goal]) -> Outcome | GiveUp | None:
-    """None if the user asked for every slice."""
-    settings, verdict = search.settings, None
-    for number, goal in enumerate(goals):
-        if goal.recall == 1:
-            return None
-        if number == 0 and (refusal := _choose_scorer(search, goal)):
-            return refusal
-        if isinstance(reached := reach_recall(search, goal, verdict), GiveUp):
-            return reached
-        verdict = reached
-    if verdict:
-        search.note(*(f"widened the search, because {note}" for note in verdict.notes))
-        return of_selection(search, verdict.share, verdict)
+def _to_recall(search: Search, goals: list[Goal]) -> Outcome | GiveUp:
+    """The goals are those of earlier runs into this folder, and then this run's."""
+    if len(search.slices) < policy.SMALLEST_JOB:
+        return GiveUp(TOO_SMALL)
+    if isinstance(plan := sample_and_plan(search, goals[0]), GiveUp):
+        return plan
+    search.use_plan(plan)
+    verdict: Verdict | GiveUp = GiveUp("none would be quicker with this detector and these objects")
+    if plan.selects:
+        verdict = _choose_scorer(search, goals[0]) or reach_recall(search, goals[0])
+    if isinstance(verdict, GiveUp) and plan.grids:
+        search.note(*[f"nothing was skipped, because {verdict.reason}"] * plan.selects)
+        search.forget_crops(slices_too=verdict.disturbed)
+        verdict = cover_everything(search, goals[0])
+    for goal in goals[1:]:
+        if isinstance(verdict, Verdict):
+            search.spend_audit(len(verdict.sample.misses))
+            verdict = reach_recall(search, goal, verdict.steps)
+    if isinstance(verdict, GiveUp):
+        return verdict
+    search.note(*(f"searched more, because {note}" for note in verdict.notes))
+    return of_selection(search, verdict.share, verdict)
 
+
+def _to_share(search: Search) -> Outcome:
+    """For --budget and --threshold."""
+    settings = search.settings
     _choose_scorer(search, None)
     share = settings.budget or float(search.scored.ranking.share(settings.threshold or 0))
     if settings.no_audit:
@@ -77,22 +94,21 @@ def _select(search: Search, goals: list[Goal]) -> Outcome | GiveUp | None:
 
 def _choose_scorer(search: Search, goal: Goal | None) -> GiveUp | None:
     """The survey's, a profile's, or one that is fitted to a pilot."""
-    if goal and len(search.slices) < policy.SMALL_TO_SELECT:
-        return GiveUp(TOO_SMALL)
-    if not search.settings.fits_scorer:
-        return None
-    if search.fitted:
+    fits, probes = search.settings.fits_scorer, goal and search.request.slicing.packs
+    if fits and search.fitted:
         search.use_fit(search.fitted)
-        if holds := not goal or still_fits(search, goal):
-            return holds if isinstance(holds, GiveUp) else None
-    if goal and len(search.slices) < policy.SMALL_TO_FIT:
-        return GiveUp(TOO_SMALL)
-    if refusal := run_pilot(search, goal):
-        return refusal
-    if len(search.findings.detections):
+        if goal and isinstance(refusal := still_fits(search, goal), GiveUp):
+            return refusal
+    if needs_fit := fits and not search.fitted:
+        run_pilot(search)
+    if probes:
+        probe_unfamiliar(search)
+    if needs_fit and len(search.findings.detections):
         search.use_fit(tune(search, goal))
-    else:
-        search.note("the pilot found nothing to fit a scorer to, so MSR chose the windows")
+    elif needs_fit:
+        search.note("the first slices held nothing to learn from, so saliency chose where to look")
+    if probes:
+        follow_surprises(search)
     return None
 
 

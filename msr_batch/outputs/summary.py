@@ -3,6 +3,7 @@
 import dataclasses
 import shlex
 import time
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,11 @@ _SOURCES_NAMED = 200  # in the command
 
 def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
     request, found, selection = search.request, outcome.detections, outcome.selection
-    labels, counts = np.unique(found["label"], return_counts=True)
+    counts = dict.fromkeys(request.call.classes or request.labels, 0) | Counter(found["label"].tolist())
     everything = search.log.cost(search.slices.everything) or 1
     recall = _recall(outcome, len(found), None)
     total = len(found) / recall["estimate"] if recall["estimate"] and len(found) else None
-    scenes = _scenes(search, outcome)
+    scenes, skips = _scenes(search, outcome), _plan(search, outcome)["skips"]
     return {
         "version": FORMAT_VERSION,
         "msr_batch": msr_batch.__version__,
@@ -37,11 +38,8 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "detector_share": round(search.log.work / everything, 9),
         "recall": recall | {"target": request.settings.target_recall},
         "exhaustive": not selection,
-        "notes": search.notes
-        + _reused(search)
-        + _cheap_detector(search, outcome, everything)
-        + _scene_notes(scenes)
-        + request.left_out.notes(),
+        "plan": _plan(search, outcome),
+        "notes": search.notes + _reused(search) + _scene_notes(scenes) + request.left_out.notes(),
         "left_out": request.left_out.counts(),
         "classes": [
             {
@@ -49,24 +47,25 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
                 "detections": count,
                 "recall": _recall(outcome, count, label),
             }
-            for label, count in zip(labels.tolist(), counts.tolist(), strict=True)
+            for label, count in sorted(counts.items())
         ],
         "labels": {str(number): name for number, name in request.labels.items()},
         "audit": selection and _audit(search, selection),
         "curve": [[work / everything, min(count / total, 1)] for work, count in search.trace]
-        if selection and total
+        if skips and total
         else [],
-        "scorer": selection and outcome.scored.scorer.name,
-        "cropping": search.cropping._asdict() if selection and request.slicing.packs else None,
+        "scorer": outcome.scored.scorer.name if skips else None,
+        "cropping": search.cropping._asdict() if skips and request.slicing.packs else None,
         "window_share": selection.window_share if selection else 1,
         "slices": len(search.slices),
         "canvases": {stage: round(count) for stage, count in search.log.canvases.items()},
         "canvas_fill": search.log.fill,
         "stage_seconds": dict(search.runner.seconds),
-        "command": _command(request),
+        "command": _command(request, _measured(search)),
         "settings": _plain(request, request.settings.model_dump(exclude={"sources", "out", "scheduler"}))
         | {
             "min_score": request.rules.min_score,
+            "detector_ms": search.plan.detector_ms,
             "profile": _plain(request, request.typed.given()).get("profile"),
         },
         "scenes": scenes,
@@ -80,7 +79,9 @@ def profile_of(search: Search) -> Profile:
         settings["stretch"] = next(
             filter(None, (scene.view.stretch for scene in request.job.scenes)), "shared"
         )
-    return Profile(settings=settings, fitted=search.fitted)
+    ranges = search.plan.copy and search.plan.copy.ranges
+    calibration = {"detector": request.detector, "ranges": ranges} if ranges else None
+    return Profile(settings=settings, fitted=search.fitted, calibration=calibration)
 
 
 def _plain(request: Request, values: dict[str, Any]) -> dict[str, Any]:
@@ -96,8 +97,30 @@ def _plain(request: Request, values: dict[str, Any]) -> dict[str, Any]:
     return {name: plain(value) for name, value in (values | {"detector": detector}).items()}
 
 
-def _command(request: Request) -> str:
-    given = _plain(request, request.typed.given())
+def _plan(search: Search, outcome: Outcome) -> dict[str, Any]:
+    plan, shortcut = search.plan, outcome.selection is not None
+    skips = shortcut and (plan.selects or not plan.grids)
+    grid = plan.grids[0] if shortcut and not skips else search.request.rules.grid
+    return {
+        "precision": plan.copy.precision if shortcut and plan.copy else "exact",
+        "skips": skips,
+        "thin": grid != search.request.rules.grid,
+        "input_size": list(grid.size_xy),
+        "overlap": grid.overlap,
+    }
+
+
+def _measured(search: Search) -> dict[str, Any]:
+    """The settings that spare a repeat of this run its clocks."""
+    plan = search.plan
+    if not plan.detector_ms:
+        return {}
+    precision = {"precision": plan.copy.precision if plan.copy else "exact"}
+    return {"detector_ms": plan.detector_ms} | (precision if search.request.is_open else {})
+
+
+def _command(request: Request, measured: dict[str, Any]) -> str:
+    given = _plain(request, request.typed.given() | measured)
     sources, words = given.pop("sources"), []
     for name, value in given.items():
         if value is not False and name != "quiet":
@@ -167,10 +190,12 @@ def _scene_notes(scenes: list[dict[str, Any]]) -> list[str]:
 def _recall(outcome: Outcome, found: int, label: int | None) -> dict[str, Any]:
     if not outcome.selection:
         return dataclasses.asdict(EXACT)
-    if not (verdict := outcome.selection.verdict):
+    if not (verdict := outcome.selection.verdict) or not (found or label is None):
         return dict(_UNKNOWN)
     sample = dataclasses.replace(
-        verdict.sample, misses=verdict.audit.misses(len(verdict.sample.misses), label)
+        verdict.sample,
+        misses=verdict.audit.misses(len(verdict.sample.misses), label),
+        drift=verdict.audit.drift.of_class(label),
     )
     return dataclasses.asdict(
         sample.recall(found, verdict.forecast_missing * found / max(len(outcome.detections), 1))
@@ -184,8 +209,9 @@ def _audit(search: Search, selection: Selection) -> dict[str, Any] | None:
     return {
         "slices": len(sample.misses),
         "drawn_from": sample.population,
-        "objects": len(verdict.audit.ranks),
+        "objects": len(verdict.audit.labels),
         "missed": int(sample.misses.sum()),
+        "weak_lost": round(sample.drift.likely()),
         "most_still_missing": round(sample.most_missing(LOWER_TAIL)),
         "would_notice_places": sample.places_caught(),
         "packing": search.packing,
@@ -195,18 +221,3 @@ def _audit(search: Search, selection: Selection) -> dict[str, Any] | None:
 def _reused(search: Search) -> list[str]:
     share = search.log.reused and min(search.log.reused / search.log.cost(search.log.crops), 1)
     return [f"{share:.0%} of the detector's work was reused from an earlier run in this folder"] * bool(share)
-
-
-def _cheap_detector(search: Search, outcome: Outcome, everything: float) -> list[str]:
-    """Clocks serve this remark only, and decide nothing."""
-    if not outcome.selection or not search.log.work:
-        return []
-    work = search.runner.work
-    saved = (
-        sum(work[stage] for stage in search.log.canvases) / search.log.work * (everything - search.log.work)
-    )
-    spent = work["fitting"] + work["scoring"] + work["planning"]
-    if spent <= saved:
-        return []
-    costs = f"selecting took {spent:.1f} s of work and saved this detector {max(saved, 0):.1f} s"
-    return [f"{costs}, so --recall 1 is quicker"]

@@ -7,7 +7,9 @@ _CLASSES_NAMED = 5
 
 
 def headline(report: dict[str, Any]) -> list[str]:
-    classes = sorted(report["classes"], key=lambda entry: -entry["detections"])
+    classes = sorted(
+        (each for each in report["classes"] if each["detections"]), key=lambda each: -each["detections"]
+    )
     named = [f"{entry['detections']:,} {entry['label']}" for entry in classes[:_CLASSES_NAMED]]
     kinds = f" ({', '.join(named + ['...'] * (len(classes) > _CLASSES_NAMED))})" if len(classes) > 1 else ""
     found = f"{counted(report['detections'], 'object')}{kinds} in {counted(len(report['scenes']), 'scene')}"
@@ -15,17 +17,28 @@ def headline(report: dict[str, Any]) -> list[str]:
     notes = [f"Note: {note}." for note in report["notes"]]
     if not report["slices"]:
         return [*lines, "There was nothing to search: only nodata, or scenes smaller than a window.", *notes]
-    work = f"The detector did {report['detector_share']:.0%} of an exhaustive run's work."
     if report["exhaustive"]:
-        lines.append(
-            f"Every slice{of_readable(report)} was searched."
-            + f" {work}" * (report["detector_share"] > 1.005)
-        )
-    elif report["audit"]:
-        lines += [work, f"Recall{of_readable(report)}: {recall_in_words(report['recall'])}."]
-    else:
-        lines += [work, "Recall: unknown, as there was no audit."]
-    return lines + notes
+        return [*lines, f"Every slice{of_readable(report)} was searched.", *notes]
+    everything = f"what running every slice{of_readable(report)} would find"
+    recall = f"Of {everything}, that is {recall_in_words(report['recall'])}."
+    return [
+        *lines,
+        recall if report["audit"] else "How many were missed is unknown.",
+        savings(report),
+        *notes,
+    ]
+
+
+def savings(report: dict[str, Any]) -> str:
+    plan, used = report.get("plan", {"skips": True}), []  # 0.1.0 could only skip
+    if plan["skips"]:
+        used.append("skipping what looked empty")
+    if plan.get("thin"):
+        used.append(f"slices of {plan['input_size'][0]} px that overlap by only {plan['overlap']} px")
+    if plan.get("precision", "exact") != "exact":
+        used.append(f"a quicker copy of the model, in {plan['precision']}")
+    work = f"The detector saw {report['detector_share']:.0%} as many pixels as every slice holds"
+    return f"Shortcuts: {'; '.join(used)}. {work}."
 
 
 def of_readable(report: dict[str, Any]) -> str:

@@ -60,6 +60,7 @@ class Profile(BaseModel):
     version: int = FORMAT_VERSION
     settings: dict[str, Any]
     fitted: Fitted | None
+    calibration: dict[str, Any] | None = None
 
     def to_bytes(self) -> bytes:
         """Zipped, so that damage is noticed."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from msr_batch.search import policy
 from msr_batch.search.audit import GiveUp, Goal, Verdict
-from msr_batch.search.decisions import Check, Known, Price, Rank, Widen, decide, more_to_rank
+from msr_batch.search.decisions import Check, Known, Price, Rank, Settle, Widen, decide, more_to_rank
 from msr_batch.search.forecast import Forecast, Step
 from msr_batch.search.recall import LOWER_TAIL, AuditSample, audit_size, cluster_size
 
@@ -16,11 +16,9 @@ if TYPE_CHECKING:
     from msr_batch.search.state import Search
 
 
-def reach_recall(search: "Search", goal: Goal, earlier: Verdict | None = None) -> Verdict | GiveUp:
-    """Goes on from an `earlier` verdict for a lower goal, with a fresh audit."""
-    if earlier:
-        search.spend_audit(len(earlier.sample.misses))
-    known = replace(_measure(search), steps=earlier.steps if earlier else ())
+def reach_recall(search: "Search", goal: Goal, steps: tuple[Step, ...] = ()) -> Verdict | GiveUp:
+    """Goes on from the `steps` that the search has taken."""
+    known = replace(_measure(search), steps=steps)
     while not isinstance(action := decide(goal, known), Verdict | GiveUp):
         known = _act(search, known, action)
     return action
@@ -41,26 +39,38 @@ def audit_share(search: "Search", share: float) -> Verdict:
     wanted = audit_size(population, search.counts().sum(), policy.TOLERATED, LOWER_TAIL, cluster)
     wanted = min(wanted, ceil(policy.LARGEST_BUDGET_AUDIT * population))
     audit = search.audit(size := min(max(wanted, policy.FEWEST_AUDITED), population))
-    return Verdict(share, audit, AuditSample(population, audit.misses(size), cluster))
+    return Verdict(share, audit, AuditSample(population, audit.misses(size), cluster, audit.drift))
 
 
 def _measure(search: "Search", known: Known = Known(0, 0, 0, 0)) -> Known:  # noqa: B008
     found, left = int(search.counts().sum()), search.slices_left
-    return replace(known, windows=search.windows, population=search.population, slices_left=left, found=found)
+    return replace(
+        known,
+        windows=search.windows,
+        population=search.population,
+        slices_left=left,
+        found=found,
+        drawn=search.drawn,
+    )
 
 
-def _act(search: "Search", known: Known, action: Rank | Price | Widen | Check) -> Known:
+def _act(search: "Search", known: Known, action: Settle | Rank | Price | Widen | Check) -> Known:
     share = known.steps[-1].stop if known.steps else 0
     match action:
         case Rank(size):
             return _measure(search, replace(known, ranked=search.ranked(size), check=Check(size)))
+        case Settle(slices):
+            search.settle_exactly(slices)
+            return _measure(search, replace(known, audit=None, prices={}))
         case Price(wider):
             return replace(known, prices={**known.prices, wider: search.price(wider)})
         case Check(size):
             if not known.forecast:
-                note = "objects kept turning up in windows that the scorer had ranked low"
+                note = "objects kept turning up in places that looked empty"
                 known = replace(
-                    known, forecast=Forecast(known.steps), notes=(note,) * (bool(share > policy.WIDE))
+                    known,
+                    forecast=Forecast(known.steps),
+                    notes=(note,) * (bool(share > policy.WIDE and len(known.steps) > 1)),
                 )
             return _measure(search, replace(known, check=action, audit=search.audit(size), prices={}))
     if action.share > share:

@@ -14,7 +14,7 @@ from msr_batch.search.audit import TOO_FEW, Audit, GiveUp, Goal, Ranked, Verdict
 from msr_batch.search.forecast import Forecast, Step
 from msr_batch.search.recall import AuditSample
 
-_NO_GAIN = "the windows that the recall needs would cost about as much"
+_NO_GAIN = "too much of the imagery looks as if it may hold objects"
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,14 @@ class Check:
     found: int = 0  # by the search until then
 
 
-Action = Rank | Price | Widen | Check | Verdict | GiveUp
+@dataclass(frozen=True)
+class Settle:
+    """Give these slices to the exact model, since the search scores their weak boxes too low."""
+
+    slices: np.ndarray
+
+
+Action = Settle | Rank | Price | Widen | Check | Verdict | GiveUp
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,7 @@ class Known:
     population: int  # the slices that the audit draws from
     slices_left: float  # that have not been run whole
     found: int  # by the search
+    drawn: int = 0  # of the audit's slices, those that have been run
     steps: tuple[Step, ...] = ()
     prices: Mapping[float, float] = field(default_factory=dict)  # since the last step, in slices
     ranked: Ranked | None = None  # until the next step
@@ -85,7 +93,7 @@ def more_to_rank(goal: Goal, known: Known) -> Rank | GiveUp | None:
     objects = known.found + 3 * (len(known.ranked.ranks) + 1) * population / size if known.ranked else np.inf
     if is_too_large(needed := goal.audit_size(population, objects), population):
         return GiveUp(TOO_FEW)
-    return Rank(2 * size or needed) if needed > size else None
+    return Rank(2 * size or max(needed, known.drawn)) if needed > size else None
 
 
 def _first_step(goal: Goal, known: Known, ranked: Ranked) -> Action:
@@ -93,7 +101,7 @@ def _first_step(goal: Goal, known: Known, ranked: Ranked) -> Action:
     objects = max(len(ranked.ranks) * known.population / known.check.size, known.found, 1)
     # Up to here the pilot may have found everything already, and a step that finds nothing would mislead.
     occupied = min(objects / known.windows, policy.WIDE)
-    why = "the audit found objects that the scorer had ranked low" if least > policy.DEEP else _NO_GAIN
+    why = "a check found objects in places that looked empty" if least > policy.DEEP else _NO_GAIN
     # Few steps, since the crops of one cannot share margins with those of another.
     step = Widen(max(least / 2.5, occupied), sure=occupied)
     return _if_it_pays(known, min(max(least, occupied) * policy.GROWTH[0], 1), step, why)
@@ -110,7 +118,7 @@ def _least_share(ranked: Ranked, goal: Goal) -> float:
 
 def _follow(goal: Goal, known: Known) -> Action:
     share, growth = known.steps[-1].stop, policy.GROWTH[-1]
-    if len(known.steps) > 1:
+    if len(known.steps) > 1 or share == 1:
         forecast = Forecast(known.steps)
         # A bound can only close on the target if well under the allowance is missing.
         allowance = goal.allowance(known.found) / (4 if goal.confidence else 1)
@@ -128,22 +136,28 @@ def _check(goal: Goal, known: Known, forecast: Forecast, least: Check) -> Action
     needed = goal.audit_size(known.population, known.found, forecast.cluster, least.look)
     if is_too_large(needed, known.population):
         return GiveUp(TOO_FEW)
-    return Check(max(least.size, needed), least.look, least.grown, known.found)
+    return Check(max(least.size, needed, known.drawn), least.look, least.grown, known.found)
 
 
 def _judge(goal: Goal, known: Known, audit: Audit, forecast: Forecast) -> Action:
     share, size, look, grown = known.steps[-1].stop, known.check.size, known.check.look, known.check.grown
-    sample = AuditSample(known.population, audit.misses(size), forecast.cluster)
+    sample = AuditSample(known.population, audit.misses(size), forecast.cluster, audit.drift)
     found = known.check.found + int(sample.misses.sum())
     allowance, most = goal.allowance(found), sample.most_missing(goal.tail(look))
-    worst = float(audit.ranks[audit.skipped].max(initial=0))
+    worst = float(audit.ranks.max(initial=0))
     too_many = sample.still_missing > allowance
     clearly = too_many and (grown >= policy.PATIENCE or sample.fewest_missing(0.2) > allowance)
     # A deep miss may be the first of many, so a first look must leave more room for them.
     suspect = worst > policy.DEEP and sample.still_missing > allowance * min(grown / 2, 1)
 
     if audit.invented:
-        return GiveUp(f"the audit found that packing made the detector add {audit.invented} boxes")
+        return GiveUp(
+            f"the shortcut made the detector add {audit.invented} boxes in the checked slices", True
+        )
+    if audit.drift.at(0.05) > allowance or (clearly and audit.drift.likely() > sample.still_missing / 2):
+        return Settle(audit.drift.slices_to_settle(policy.SPARED * allowance / 2))
+    if _neglects_a_class(audit, sample.weight, goal) and share < 1:
+        return _widen_past(known, audit, 0)
     if most <= goal.tolerated * (found + most) and not (suspect or clearly):
         return Verdict(share, audit, sample, forecast.missing(share), known.notes, known.steps)
     # What ranks below a sample's worst is bounded as if it held no miss, so this needs no fresh audit.
@@ -157,16 +171,28 @@ def _judge(goal: Goal, known: Known, audit: Audit, forecast: Forecast) -> Action
     short = most * (1 - goal.tolerated) / (goal.tolerated * found) if found else 2
     growth = 2 if goal.confidence or suspect else float(np.clip(1.05 * short, 1.25, 2))
     if is_too_large(ceil(growth * size), known.population):
-        return GiveUp("the audit could not rule out more misses than the recall allows")
+        return GiveUp("the checked slices could not rule out more misses than the recall allows", True)
     return _check(goal, known, forecast, Check(ceil(growth * size), look + 1, growth * grown))
+
+
+def _neglects_a_class(audit: Audit, weight: float, goal: Goal) -> bool:
+    """A rare class could be lost whole within the misses that are allowed for all together."""
+    labels, misses = np.unique(audit.labels[audit.skipped], return_counts=True)
+    found, missing = (
+        np.array([audit.counts.get(label, 0) for label in labels.tolist()]),
+        (weight + 1) * misses,
+    )
+    lost = missing / (missing + found)
+    neglected = np.where(misses > 1, lost > max(policy.CLASS_LOSS, 1 - goal.recall), lost > 1 / 3)
+    return len({*audit.counts, *labels.tolist()}) > 1 and bool(neglected.any())
 
 
 def _widen_past(known: Known, audit: Audit, spared: int) -> Action:
     """Past the worst miss but for `spared`, by as much as a sample of that size is likely to fall short."""
-    ranks = np.sort(audit.ranks[audit.skipped])[::-1]
-    if (disturbed := int(audit.disturbed.sum())) > len(ranks):
-        return GiveUp(f"the audit found that packing hid {disturbed} objects from the detector")
-    why = f"the audit found {len(ranks)} objects in {known.check.size} slices that had been ranked too low"
+    ranks = np.sort(audit.ranks)[::-1]
+    if (disturbed := int(audit.disturbed.sum())) > len(ranks) or not len(ranks):
+        return GiveUp(f"the shortcut hid {disturbed} objects from the detector in the checked slices", True)
+    why = f"a check of {known.check.size} slices found {len(ranks)} objects in places that had been skipped"
     past = float(ranks[min(spared, len(ranks) - 1)]) * (1 + 1 / len(ranks))
     wider = min(max(1.5 * known.steps[-1].stop, past), 1)
     return _if_it_pays(known, wider, Widen(wider, complaint=why), why)

@@ -23,7 +23,9 @@ class Step:
 class Forecast:
     def __init__(self, steps: Sequence[Step]) -> None:
         """The first step starts at 0, and cannot be used."""
-        self.share = steps[-1].stop
+        self.share, self.cluster = steps[-1].stop, 1.0
+        if len(steps) == 1:  # which took everything
+            return
         recent = [step for step in steps[1:-2] if step.start * _REACH >= self.share] + list(steps[1:][-2:])
         found = np.array([step.found for step in recent])
         self.cluster = float(np.average([step.cluster for step in recent], weights=found + 1e-9))
@@ -38,6 +40,8 @@ class Forecast:
 
     def missing(self, share: float, caution: float = 0) -> float:
         """The objects ranked below `share`, plus `caution` standard deviations."""
+        if share == 1:
+            return 0.0
         means = self._scale * _below(share)
         mean = self._belief @ means
         variance = (

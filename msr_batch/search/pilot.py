@@ -1,6 +1,6 @@
 """The pilot: whole slices that show what the objects look like, and how tightly they can be cropped."""
 
-from math import ceil, exp
+from math import ceil
 
 import numpy as np
 
@@ -8,55 +8,24 @@ from msr_batch.crops.cutting import HALF_PHASE, Cropping, Look, crops_around
 from msr_batch.crops.findings import Findings, compare
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import is_cut
-from msr_batch.scorers.tuned.scorer import beta_for, for_small_objects
 from msr_batch.search import policy
-from msr_batch.search.audit import TOO_FEW, TOO_SMALL, GiveUp, Goal, is_too_large
 from msr_batch.search.state import Search
 
 
-def run_pilot(search: Search, goal: Goal | None) -> GiveUp | None:
+def run_pilot(search: Search) -> None:
     """Waves of slices, half uniform and half likelier the higher their MSR, until there is enough to fit."""
     slices = search.slices
-    largest = ceil(policy.LARGEST_PILOT * len(slices))
-    ranks = np.argsort(np.argsort(-slices.peaks, kind="stable"))
-    sample = list[int]()
-    while True:
-        counts, size = search.counts(), len(slices) - search.population
-        if counts.sum() >= policy.ENOUGH_OBJECTS and np.count_nonzero(counts) >= policy.ENOUGH_PLACES:
-            break
-        if size >= largest:
-            if goal and counts.sum() < policy.FEWEST_OBJECTS:
-                return GiveUp(TOO_FEW)
-            break
-        wave = min(size // 2 if size >= policy.FIRST_WAVE else policy.FIRST_WAVE - size, largest - size)
-        uniform, rest = np.split(search.order, [wave // 2])
+    largest = min(ceil(policy.LARGEST_PILOT * len(slices)), len(search.undrawn))
+    ranks, size = np.argsort(np.argsort(-slices.peaks, kind="stable")), 0
+    while size < largest:
+        wave = min(size // 2 or policy.FIRST_WAVE, largest - size)
+        uniform, rest = np.split(search.undrawn, [wave // 2])
         odds = 1 / (ranks[rest] + len(slices) / 10)
         guided = search.rng.choice(rest, wave - len(uniform), replace=False, p=odds / odds.sum())
         search.run_whole("pilot", np.concatenate([uniform, guided]))
-        sample += uniform.tolist()
-    if not goal:
-        return None
-    audit = goal.audit_size(search.population, 1.5 * counts.sum() * len(slices) / size)
-    if is_too_large(audit, search.population):
-        return GiveUp(TOO_FEW)
-    density = counts[sample].mean() if sample else counts.sum() / size  # a spent audit may have sufficed
-    return _unless_promising(search, audit, density) if search.request.slicing.packs else None
-
-
-def _unless_promising(search: Search, audit: int, density: float) -> GiveUp | None:
-    """Give up while all that was run serves an exhaustive search too. `density` is in objects a slice."""
-    pilot, slices = search.findings, len(search.slices)
-    tight = _crops_of(pilot, np.ones(len(pilot.detections), bool), HALF_PHASE, first_cropping(pilot))
-    crowding = search.log.cost(tight) / len(pilot.detections) * density
-    searched = 1 - exp(-policy.SEARCH_FACTOR * crowding)
-    fit = policy.FINE_FIT if for_small_objects(beta_for(object_sizes(pilot))) else policy.COARSE_FIT
-    if (
-        audit + fit + (searched + policy.CLUTTER) * search.population
-        > search.population - policy.LEAST_GAIN * slices
-    ):
-        crowded = searched * search.population > audit + fit
-        return GiveUp("there are objects nearly everywhere" if crowded else TOO_SMALL)
-    return None
+        counts, size = search.counts(), size + wave
+        if counts.sum() >= policy.ENOUGH_OBJECTS and np.count_nonzero(counts) >= policy.ENOUGH_PLACES:
+            return
 
 
 def object_sizes(findings: Findings) -> np.ndarray:
@@ -92,10 +61,16 @@ def try_croppings(search: Search, stride: int) -> Cropping:
         )
         if max(lost, gained) <= policy.TRIAL_CHANGES * tried.sum() + 1:
             if cropping != first:
-                search.note(f"packing disturbed the detector, so the margin is {cropping.margin} px")
+                search.note(
+                    f"the detector needs room around objects, so each crop has {cropping.margin} px of it"
+                )
             return cropping
         cropping = Cropping(2 * cropping.margin)
-    why = "packing disturbed the detector" if cropping != first else "the objects are too large to pack"
+    why = (
+        "the detector gave other answers on crops"
+        if cropping != first
+        else "the objects are too large to crop"
+    )
     search.note(f"{why}, so only whole slices were run")
     return Cropping(side)
 

@@ -1,19 +1,36 @@
 """The numbers that steer a search. They were chosen on the benchmark scenes, and in replays of them."""
 
-# Below these many slices, a pilot and a fit, or else just the rounds, cost more than they can save.
-SMALL_TO_FIT, SMALL_TO_SELECT = 256, 48
+SMALLEST_JOB = 48  # slices; with fewer, the rounds cost more than any shortcut saves
+
+# The plan. Costs are in milliseconds of one core.
+READING = 2.5  # a slice's pixels
+ROUNDS, COPYING = 1500, 3500  # waiting for a search's rounds, and making and compiling a fast copy
+PER_OBJECT, MOST_OBJECTS = 0.1, 1e6  # merging in the client, which holds every box
+COPY_GAINS = {"int8": 2.9, "bfloat16": 1.7}
+LEAST_COPY_GAIN = 1.3  # as timed on this processor
+OVERLAPS = (32, 64, 96)
+SIZE_PER_OVERLAP = 5
+SHARE_OF_WINDOWS = 0.35  # that a per-window detector needs
+LARGE_INPUT_GAIN = 1.08
+FINE_LOSS = 0.005  # a goal that allows less gets neither int8 nor a thin overlap
+SEARCH_FACTOR = 4  # a selection's cost over that of tight crops of the objects, until crops start to overlap
+CLUTTER = 0.05  # of each slice, in crops that hold nothing
+# A shortcut must cost less than this share of the safer way. With several classes, one may be rare.
+WORTH_COVERING, WORTH_SELECTING, WORTH_SELECTING_CLASSES = 0.92, 0.8, 0.65
+WORTH_PACKING = 0.8  # packing wastes some canvas, and calls for second looks
+
+# Trials of a fast copy and of a thin overlap, on the audit's richest slices
+CALIBRATION_SLICES, CALIBRATION_OBJECTS, TRIAL_SLICES = 6, 10, 12
+TRIAL_LOSS, TRIAL_DROP = 0.02, 0.1  # a share of the objects, and log odds
+USUAL_DROP = 0.4  # log odds, where no pair of boxes has shown it
+
+# Unfamiliar places: shares of the slices that are run whole, and the objects that call for their neighbours
+UNFAMILIAR, SALIENT, FEWEST_PROBED, SURPRISES = 0.008, 0.004, 4, 3
 
 # The pilot
 FIRST_WAVE, LARGEST_PILOT = 64, 0.2  # slices, and a share of them
 ENOUGH_OBJECTS, ENOUGH_PLACES, FEWEST_OBJECTS = 40, 12, 30
 TRIAL_OBJECTS, TRIAL_CHANGES = 200, 0.04  # that are packed to try a margin, and the share that may change
-
-# What selection costs, in slices of a usual detector
-COARSE_FIT, FINE_FIT = 90, 150
-CLUTTER = 0.1  # for each slice: scoring it, and crops that hold nothing
-SEARCH_FACTOR = 4  # over that of tight crops of the objects alone, until crops start to overlap
-LEAST_GAIN = 0.25
-WORTH_PACKING = 0.8  # of the cost of whole slices: packing wastes some canvas, and calls for second looks
 
 # The fits. A longer one needs more objects to learn from, and more slices to repay it.
 FIRST_STEPS = 300
@@ -45,3 +62,4 @@ SPARED = 0.6  # of the allowed misses, which a widening after an audit aims to l
 DEEP = 0.25  # of the windows; a miss that ranks below these is no ordinary tail of the scorer
 CLEARLY = 2.33  # standard deviations
 GAINS_ALLOWED = 0.01
+CLASS_LOSS = 0.05

@@ -28,12 +28,18 @@ class Slices:
     def everything(self) -> np.ndarray:
         return self.whole(np.arange(len(self)))
 
-    def whole(self, chosen: np.ndarray) -> np.ndarray:
-        return self._slicing.whole(self._crops[chosen])
+    def whole(self, chosen: np.ndarray, exact: bool = True) -> np.ndarray:
+        crops = self._slicing.whole(self._crops[chosen])
+        crops["exact"] = exact
+        return crops
 
-    def holding(self, findings: Findings) -> np.ndarray:
-        """For each detection, the slice whose core holds it. One centred on nodata goes to the next slice."""
-        place = self._slicing.in_slice_octave(findings)
+    def under(self, octave: np.ndarray, rects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of a rectangle and a slice whose core it touches."""
+        return boxes.touching_pairs(rects, self._crops["core"], octave, self._crops["octave"])
+
+    def holding(self, findings: Findings, found: np.ndarray) -> np.ndarray:
+        """For each box, the slice whose core holds it. One centred on nodata goes to the next slice."""
+        place = self._slicing.in_slice_octave(findings, found)
         return np.searchsorted(self._keys, self._key(*place)).clip(max=len(self) - 1)
 
     def _key(self, octave: np.ndarray, box: np.ndarray) -> np.ndarray:

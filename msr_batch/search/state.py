@@ -1,12 +1,12 @@
 """The state of a job's search: how windows are scored and cropped, what was run, and the audit's slices."""
 
+from collections import Counter
 from collections.abc import Mapping
-from math import sqrt
 
 import numpy as np
 
-from msr_batch.crops.cutting import Cropping, in_block_order
-from msr_batch.crops.findings import Findings, compare
+from msr_batch.crops.cutting import Cropping, Look, in_block_order
+from msr_batch.crops.findings import Findings
 from msr_batch.engine.runner import Runner
 from msr_batch.request import Request
 from msr_batch.scorers.profile import Fitted
@@ -14,8 +14,11 @@ from msr_batch.scorers.protocol import Scorer
 from msr_batch.scorers.saliency import surveyor
 from msr_batch.scorers.tuned.scorer import Inputs
 from msr_batch.search import policy
-from msr_batch.search.audit import Audit, Ranked
+from msr_batch.search.audit import Audit, Ranked, Sample
+from msr_batch.search.comparing import Comparison
 from msr_batch.search.crop_log import NO_CROPS, CropLog
+from msr_batch.search.drift import Drift, log_odds
+from msr_batch.search.plan import Plan
 from msr_batch.search.slices import Slices
 from msr_batch.search.window_scores import WindowScores
 from msr_batch.stages.cropping import Wanted
@@ -41,7 +44,8 @@ class Search:
         self.fitted, self.notes = request.profile.fitted if request.profile else None, list[str]()
         if self.fitted and self.fitted.detector != request.detector:
             self.drop_fit("the profile's scorer was fitted to another detector, so it was not used")
-        self.done = self._audited = NO_CROPS
+        self.done = self._audited = self._settled = NO_CROPS
+        self.drawn, self.plan = 0, Plan()  # the first slices of `order` are the audit's
         self._follow_hints = self.settings.target_recall is not None
         self._findings = self.log.findings(self.done)
         self.packing = {"checked": 0, "lost": 0, "gained": 0}
@@ -49,6 +53,17 @@ class Search:
 
     def note(self, *notes: str) -> None:
         self.notes += notes
+
+    def use_plan(self, plan: Plan) -> None:
+        self.plan = plan
+        if plan.copy != self.log.copy:
+            self.log.use_copy(plan.copy)
+
+    def forget_crops(self, slices_too: bool) -> None:
+        """Go on with the whole slices alone, or with the exact ones."""
+        crops = self.log.crops[self.done]
+        self.done = self.done[(crops["look"] == Look.SLICE) & (crops["exact"] | (not slices_too))]
+        self._findings, self.scored = self.log.findings(self.done), self.survey
 
     def use_fit(self, fitted: Fitted) -> None:
         slicing, self.fitted = self.request.slicing, fitted
@@ -82,7 +97,9 @@ class Search:
         return self._findings
 
     def counts(self) -> np.ndarray:
-        return np.bincount(self.slices.holding(self.findings), minlength=len(self.slices))
+        return np.bincount(
+            self.slices.holding(self.findings, self.findings.detections), minlength=len(self.slices)
+        )
 
     def run(self, stage: str, crops: np.ndarray) -> None:
         """Second looks that are due go along, so that they need no round of their own."""
@@ -90,12 +107,24 @@ class Search:
         numbers = self.log.run(stage, in_block_order(np.concatenate([crops, due])))
         self.done = np.union1d(self.done, numbers)
 
+    def cover(self, inputs: np.ndarray, last: bool) -> Findings:
+        """Until the `last` of them have run, a box in a margin needs no second look: its input is to come."""
+        self._follow_hints = False
+        self.run("detecting", inputs)
+        self._follow_hints = last
+        return self.settle()
+
     def look_again(self) -> None:
         self.run("second looks", self.log.crops[:0])
 
-    def run_whole(self, stage: str, chosen: np.ndarray) -> None:
-        self.done = np.union1d(self.done, self.log.run(stage, self.slices.whole(chosen)))
+    def run_whole(self, stage: str, chosen: np.ndarray, exact: bool = False) -> None:
+        """They leave the slices that the audit draws from."""
+        self.done = np.union1d(self.done, self.log.run(stage, self.slices.whole(chosen, exact)))
         self.order = self.order[~np.isin(self.order, chosen)]
+
+    @property
+    def undrawn(self) -> np.ndarray:
+        return self.order[self.drawn :]
 
     def crops_for(self, share: float, sure: float = 0) -> np.ndarray:
         """Crops for the best `share` of all windows. The best `sure` of them are cropped as objects."""
@@ -117,7 +146,8 @@ class Search:
 
     @property
     def slices_left(self) -> float:
-        return self.log.cost(self.slices.everything) - self.log.whole_work
+        """What giving up would cost, in the canvases of this search."""
+        return self.plan.fallback or self.log.cost(self.slices.everything) - self.log.whole_work
 
     def price(self, share: float) -> float:
         """In slices. The workers cut the crops, which a widening to this share then uses."""
@@ -126,41 +156,70 @@ class Search:
     def draw(self, size: int) -> None:
         """Run the audit's slices, without yet looking at what they hold."""
         numbers = self.log.run("audit", self.slices.whole(self.order[:size]))
-        self._audited = np.union1d(self._audited, numbers)
+        self._audited, self.drawn = np.union1d(self._audited, numbers), max(size, self.drawn)
 
-    def _places(self, findings: Findings, size: int) -> np.ndarray:
-        """For each detection, the place of its slice in the audit, or -1."""
+    def places(self, findings: Findings, found: np.ndarray, size: int) -> np.ndarray:
+        """For each box, the place of its slice in an audit of this size, or -1."""
         place = np.full(len(self.slices), -1)
         place[self.order[:size]] = np.arange(size)
-        return place[self.slices.holding(findings)]
+        return place[self.slices.holding(findings, found)]
 
-    def ranked(self, size: int) -> Ranked:
+    def sample(self, size: int) -> Sample:
         self.draw(size)
         drawn = self.log.findings(self._audited)
-        places = self._places(drawn, size)
+        places = self.places(drawn, drawn.detections, size)
         found = drawn.detections[places >= 0]
-        return Ranked(places[places >= 0], self.scores.ranks(self.scored, *drawn.in_octave(found)))
+        return Sample(
+            size,
+            places[places >= 0],
+            found["label"],
+            *drawn.in_octave(found),
+            max(len(drawn.candidates) - len(drawn.detections), 0),
+        )
+
+    def ranked(self, size: int) -> Ranked:
+        sample = self.sample(size)
+        return Ranked(sample.slices, self.scores.ranks(self.scored, sample.octave, sample.box))
+
+    def compared(self, exact: Findings, other: Findings, places: np.ndarray) -> Comparison:
+        """In the slices at these places in the audit."""
+        return Comparison(
+            exact, other, lambda each, found: np.isin(self.places(each, found, self.drawn), places)
+        )
 
     def audit(self, size: int) -> Audit:
         self.draw(size)
         alone, both = self.settle(), self.result()
-        places = self._places(both, size)
-        matched, kept = compare(both, alone)
-        found, missed = both.detections[places >= 0], ~matched[places >= 0]
-        searched = alone.searched(*both.in_octave(found))
-        lost, gained = missed & searched, int((~kept & (self._places(alone, size) >= 0)).sum())
-        self.packing = {"checked": int(searched.sum()), "lost": int(lost.sum()), "gained": gained}
-        excess = gained - int(lost.sum())
-        invented = excess > policy.GAINS_ALLOWED * searched.sum() + policy.CLEARLY * sqrt(gained + lost.sum())
-        flicker = np.flatnonzero(lost & (found["score"] < both.rules.flickers_below))
-        # Boxes at the threshold come and go. They are a loss only if clearly more go than come.
-        balanced = len(flicker) - gained <= policy.CLEARLY * sqrt(len(flicker) + gained)
-        lost[flicker[: None if balanced else gained]] = False
-        ranks = self.scores.ranks(self.scored, *both.in_octave(found))
-        return Audit(places[places >= 0], ranks, found["label"], missed & ~searched, lost, excess * invented)
+        seen = self.compared(both, alone, np.arange(size))
+        self.packing, found = seen.counts, seen.found
+        ranks = self.scores.ranks(self.scored, *both.in_octave(found[seen.skipped]))
+        return Audit(
+            self.places(both, found, size),
+            ranks,
+            found["label"],
+            seen.skipped,
+            seen.disturbed,
+            seen.invented,
+            self._drift(alone, seen.drops, size),
+            Counter(alone.detections["label"].tolist()),
+        )
+
+    def _drift(self, findings: Findings, drops: np.ndarray, size: int) -> Drift:
+        found = findings.candidates
+        crops, slices = self.log.crops[found["crop"]], self.slices.holding(findings, found)
+        open_ = ~(crops["exact"] & (crops["look"] == Look.SLICE)) & ~np.isin(slices, self.order[:size])
+        open_ &= self.request.slicing.packs & ~np.isin(slices, self._settled)
+        return Drift(
+            drops, log_odds(found[open_], findings.rules.min_score), found["label"][open_], slices[open_]
+        )
+
+    def settle_exactly(self, slices: np.ndarray) -> None:
+        self.run_whole("settling", slices, exact=True)
+        self._settled = np.union1d(self._settled, slices)
 
     def spend_audit(self, size: int) -> None:
-        self.run_whole("audit", self.order[:size])
+        self.run_whole("audit", self.order[:size], exact=True)
+        self.drawn = max(self.drawn - size, 0)
 
     def result(self) -> Findings:
         """Of the search and the audit together."""

@@ -116,3 +116,11 @@ def start_fit(
     arguments = examples, inputs, start, steps, request.settings.seed, kind.upright
     wait = runner.start("fitting", Task(fit, arguments, request.job.pixels_digest()))
     return lambda: kind(inputs, wait()["weights"].tobytes(), windows)
+
+
+def scoring_cost(sizes: np.ndarray) -> float:
+    return 4.5 if np.median(sizes) < 40 else 1.5
+
+
+def fitting_cost(sizes: np.ndarray, objects: int, slices: int) -> float:
+    return 3 * (steps_for(objects, slices) + policy.FIRST_STEPS)

@@ -107,6 +107,8 @@ class WindowScores:
 
     def ranks(self, scored: Scored, octave: np.ndarray, box: np.ndarray) -> np.ndarray:
         """The share of all windows that would select the centre of each box."""
+        if not len(box):
+            return np.empty(0)
         centres, best = boxes.centres(box), np.full(len(box), -np.inf)
         near = self.by_batch(scored.batches, octave, np.tile(centres, 2))
         tasks = [

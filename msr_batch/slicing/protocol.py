@@ -49,5 +49,5 @@ class Slicing(ABC):
         """The crops that search these slices as the exhaustive run does."""
 
     @abstractmethod
-    def in_slice_octave(self, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
-        """For each detection, the octave whose slices count it, and its box there."""
+    def in_slice_octave(self, findings: Findings, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each of their boxes, the octave whose slices count it, and its box there."""

@@ -31,7 +31,9 @@ class _WindowFindings(Findings):
     def standing(self) -> np.ndarray:
         return self.sightings
 
-    candidates = standing
+    @property
+    def candidates(self) -> np.ndarray:
+        return self.sightings
 
 
 class Windows(Slicing):
@@ -70,5 +72,5 @@ class Windows(Slicing):
         some = boxes.area(cells) > 0
         return window_crops(octave[some], cells[some], lattice, Look.SLICE)
 
-    def in_slice_octave(self, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
-        return self.octaves.first_of(findings.detections["scene"]), findings.detections["box"]
+    def in_slice_octave(self, findings: Findings, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.octaves.first_of(found["scene"]), found["box"]

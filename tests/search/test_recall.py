@@ -38,7 +38,9 @@ def notes(result):
 def first(client, tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
     scene, boxes = cluttered(folder / "scene.tif", seed=0)
-    result = msr_batch.run(scene, detector=SQUARES, input_size=256, out=folder / "out", client=client)
+    result = msr_batch.run(
+        scene, detector=SQUARES, input_size=256, detector_ms=500, out=folder / "out", client=client
+    )
     return scene, boxes, result
 
 
@@ -51,13 +53,9 @@ def test_the_default_finds_the_objects_with_a_fraction_of_the_work(first):
     assert result.report["audit"]["packing"]["checked"] > 50
 
 
-def test_a_detector_too_cheap_to_save_on_is_remarked(first):
-    assert "--recall 1 is quicker" in str(first[2])
-
-
 def test_another_cluster_gives_the_same_detections_and_scorer(first, tmp_path):
     scene, _, result = first
-    again = msr_batch.run(scene, detector=SQUARES, input_size=256, out=tmp_path, workers=1)
+    again = msr_batch.run(scene, detector=SQUARES, input_size=256, detector_ms=500, out=tmp_path, workers=1)
     assert again.detections.equals(result.detections)
     assert again.report["canvases"] == result.report["canvases"]
     assert Profile.read(tmp_path) == Profile.read(result.out)
@@ -65,7 +63,9 @@ def test_another_cluster_gives_the_same_detections_and_scorer(first, tmp_path):
 
 def test_a_profile_skips_the_fit_but_not_the_audit(first, client, tmp_path):
     scene, boxes = cluttered(tmp_path / "other.tif", seed=1)
-    result = msr_batch.run(scene, detector=SQUARES, profile=first[2].out, out=tmp_path / "out", client=client)
+    result = msr_batch.run(
+        scene, detector=SQUARES, profile=first[2].out, detector_ms=500, out=tmp_path / "out", client=client
+    )
     assert share_found(result, boxes) >= 0.99
     assert "pilot" not in result.report["canvases"] and result.report["audit"]["slices"] > 30
     assert result.report["settings"]["input_size"] == 256 and result.report["detector_share"] < 0.4
@@ -96,7 +96,7 @@ def test_a_class_that_the_scorer_cannot_see_is_noticed_and_found(run, tmp_path):
     camouflage(pixels, boxes[:100])
     result = run(write(tmp_path / "scene.tif", pixels), detector=f"{DETECTORS}:squares_and_camouflage")
     assert share_found(result, boxes) >= 0.99
-    assert "the audit found" in notes(result)
+    assert "in places that had been skipped" in notes(result)
 
 
 def test_each_class_has_its_own_recall(run, tmp_path):
@@ -115,38 +115,37 @@ def test_each_class_has_its_own_recall(run, tmp_path):
     ("side", "count", "spacing", "reason"),
     [
         (SIDE, 3, 96, "too few objects"),
-        (1500, 40, 96, "too small"),
-        (3400, 400, 96, "too small"),
-        (3400, 6000, 40, "nearly everywhere"),
+        (1500, 40, 96, "too few objects"),
+        (3400, 6000, 40, "none would be quicker"),
     ],
 )
 def test_where_selection_cannot_pay_each_slice_is_run_just_once(run, tmp_path, side, count, spacing, reason):
     scene, boxes = planted_scene(tmp_path / "scene.tif", side, count, spacing=spacing)
-    result = run(scene)
+    result = run(scene, overlap=51)  # given, so that it is not made thinner
     assert same_boxes(result, boxes)
     assert reason in notes(result)
     assert result.report["detector_share"] == 1 and "fitting" not in result.report["stage_seconds"]
 
 
-@pytest.mark.parametrize(("detector", "remedy"), [("loners", "the margin is"), ("fussy", "whole slices")])
+@pytest.mark.parametrize(("detector", "remedy"), [("loners", "needs room"), ("fussy", "whole slices")])
 def test_a_detector_that_packing_disturbs_gets_wider_margins_or_none(run, tmp_path, detector, remedy):
     scene, _ = planted_scene(tmp_path / "scene.tif", SIDE, 500, spacing=160)
     result, everything = (
         run(scene, detector=f"{DETECTORS}:{detector}", recall=recall) for recall in (0.99, 1)
     )
     assert result.report["detections"] >= 0.99 * everything.report["detections"] > 400
-    assert "packing disturbed the detector" in notes(result) and remedy in notes(result)
+    assert remedy in notes(result)
 
 
 def test_the_audit_notices_packing_losses_where_there_was_no_trial(run, tmp_path):
     scene, boxes = planted_scene(tmp_path / "scene.tif", SIDE, 500, spacing=160)
-    result = run(scene, detector=f"{DETECTORS}:loners", scorer="msr", margin=16)
-    assert same_boxes(result, boxes) and "packing hid" in notes(result)
+    result = run(scene, detector=f"{DETECTORS}:loners", scorer="msr", overlap=51, margin=16)
+    assert same_boxes(result, boxes) and "the shortcut hid" in notes(result)
 
 
 def test_the_audit_notices_boxes_that_packing_makes_up(run, tmp_path):
     scene, boxes = planted_scene(tmp_path / "scene.tif", SIDE, 500, spacing=160)
-    result = run(scene, detector=f"{DETECTORS}:fanciful", scorer="msr", margin=16, window=32)
+    result = run(scene, detector=f"{DETECTORS}:fanciful", scorer="msr", overlap=51, margin=16, window=32)
     assert same_boxes(result, boxes) and "made the detector add" in notes(result)
 
 

@@ -75,3 +75,18 @@ def twenty_squares(rgb):
 
 
 twenty_squares.most_boxes = 20
+
+
+def distracted(rgb):
+    """In a crowded input, it is less sure of the dimmer squares."""
+    rows = np.reshape(squares(rgb), (-1, 6))
+    x, y = ((rows[:, :2] + rows[:, 2:4]) // 2).astype(int).T
+    rows[rgb[y, x, 0] < 225, 4] = 0.2 if len(rows) > 6 else 0.3
+    return rows
+
+
+def squares_and_boats(rgb):
+    return squares(rgb) + _parts((rgb[..., 1] > 200) & (rgb[..., 0] < 50), 1)
+
+
+squares_and_boats.labels = ["square", "boat", "bridge"]

@@ -29,6 +29,45 @@ def write_yolo(path, side=256, batch="batch", names="{0: 'red', 1: 'blue'}"):
     return _save(path, graph, {"names": names})
 
 
+def write_convolutional(path, outlier=0):
+    """Raw YOLOv8 of any size, whose 16 px cells score by their red. An `outlier` channel spoils int8."""
+    first = np.zeros((8, 3, 1, 1), np.float32)
+    first[0, 0], first[1, 1] = 1, outlier
+    second, last = np.zeros((8, 8, 16, 16), np.float32), np.zeros((5, 8, 1, 1), np.float32)
+    second[0, 0], last[4, 0] = 1 / 256, 20
+    constants = {
+        "w1": first,
+        "w2": second,
+        "w3": last,
+        "b3": np.float32([30] * 4 + [-15]),
+        "flat": [1, 5, -1],
+    }
+    constants |= {"down": 2, "across": 3, "steps": np.float32([[16, 0, 0, 0, 0], [0, 16, 0, 0, 0]])}
+    x_step, y_step = constants.pop("steps")[..., None, None]
+    constants |= {"x_step": x_step, "y_step": y_step, "scale": np.float32([0, 0, 16, 16, 1])[:, None, None]}
+    constants |= {"middle": np.float32([8, 8, 0, 0, 0])[:, None, None]}
+    steps = [
+        ("Conv", "images w1", "c1", {}),
+        ("Relu", "c1", "r1", {}),
+        ("Conv", "r1 w2", "c2", {"strides": [16, 16]}),
+        ("Relu", "c2", "r2", {}),
+        ("Conv", "r2 w3 b3", "c3", {}),
+        ("Sigmoid", "c3", "ones", {}),  # but for the last channel, which is the score
+        ("CumSum", "ones across", "columns", {}),
+        ("CumSum", "ones down", "rows", {}),
+        ("Mul", "columns x_step", "x", {}),
+        ("Mul", "rows y_step", "y", {}),
+        ("Mul", "ones scale", "rest", {}),
+        ("Sum", "x y rest", "far", {}),
+        ("Sub", "far middle", "centred", {}),
+        ("Reshape", "centred flat", "output0", {}),
+    ]
+    nodes = [helper.make_node(kind, inputs.split(), [output], **more) for kind, inputs, output, more in steps]
+    ends = [_port("images", [1, 3, "height", "width"])], [_port("output0", [1, 5, "anchors"])]
+    graph = helper.make_graph(nodes, "convolutional", *ends, _tensors(constants))
+    return _save(path, graph, {"names": "{0: 'red'}", "imgsz": "[256, 256]", "task": "detect"})
+
+
 def write_fixed(path, outputs, takes_sizes=False, **metadata):
     """Gives these outputs, each (1, ...), for a 64 px input."""
     nodes = [

@@ -1,0 +1,117 @@
+"""The first slices: drawn at random and run by the exact model. They choose the plan, and later audit it.
+
+They are slices of the exhaustive run too, so a job that gains from no shortcut has lost nothing by them.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import ceil, log2
+
+import numpy as np
+
+from msr_batch.engine.records import Record
+from msr_batch.engine.task import Task
+from msr_batch.search import policy
+from msr_batch.search.audit import TOO_FEW, GiveUp, Goal, Sample, is_too_large
+from msr_batch.search.plan import Plan, choose_plan
+from msr_batch.search.state import Search
+from msr_batch.search.tuning import fitting_cost, scoring_cost
+from msr_batch.stages.copying import count_operations, make_copy
+from msr_batch.stages.workspace import FastCopy
+
+
+def sample_and_plan(search: Search, goal: Goal) -> Plan | GiveUp:
+    population, smallest = search.population, goal.audit_size(search.population, np.inf)
+    sample, copying = search.sample(max(smallest // 2, policy.FEWEST_AUDITED)), None
+    ms = _detector_ms(search)
+    precisions = _precisions(search, goal, ms)
+    while True:
+        if precisions and not copying and len(sample.box) >= policy.CALIBRATION_OBJECTS:
+            copying = _start_copy(search, sample, precisions[0])
+        objects, luck = len(sample.box), 2 * np.sqrt(len(sample.box)) + 3
+        needed, fewest = (
+            goal.audit_size(population, each * population / sample.size) for each in (objects, objects + luck)
+        )
+        if needed <= sample.size:
+            break
+        size = min(max(needed, ceil(1.15 * sample.size)), max(2 * sample.size, fewest))
+        if is_too_large(size, population):
+            search.use_plan(Plan(ms))
+            return GiveUp(TOO_FEW)
+        sample = search.sample(size)
+    copy = _checked_copy(search, sample, precisions, copying)
+    return choose_plan(
+        search.request, goal, sample, len(search.slices), ms, copy, _preparing_ms(search, sample, ms, copy)
+    )
+
+
+def _detector_ms(search: Search) -> float:
+    """A time is rounded to a power of two and noted, so that a job that continues has the same plan."""
+    log = search.log
+    if search.settings.detector_ms:
+        return search.settings.detector_ms
+    counting = [Task(count_operations, (), log.answers)] * search.request.is_open
+    counted = sum(float(record["ms"]) for record in search.runner.run("planning", counting))
+    timed = 2.0 ** round(log2(max(1000 * log.quickest - policy.READING, 0.5)))
+    return round(counted, 1) or log.records.first_choice(f"ms-{log.answers}", timed)
+
+
+def _preparing_ms(search: Search, sample: Sample, ms: float, copy: FastCopy | None) -> float:
+    slices, sizes = len(search.slices), np.sqrt((sample.box[:, 2:] - sample.box[:, :2]).prod(axis=1))
+    if not search.settings.fits_scorer:
+        return 0
+    pilot = policy.FIRST_WAVE * ms / (policy.COPY_GAINS[copy.precision] if copy else 1)
+    fitting = pilot + fitting_cost(sizes, round(len(sizes) * slices / sample.size), slices)
+    return slices * scoring_cost(sizes) + (0 if search.fitted else fitting)
+
+
+def _precisions(search: Search, goal: Goal, ms: float) -> list[str]:
+    """Those to try, in order."""
+    settings = search.settings
+    if not search.request.is_open or settings.device != "cpu" or settings.precision == "exact":
+        return []
+    if settings.precision != "auto":
+        return [settings.precision]
+    saved = {name: search.population * ms * (1 - 1 / gain) for name, gain in policy.COPY_GAINS.items()}
+    return [
+        name for name in saved if saved[name] > 2 * policy.COPYING and not (name == "int8" and goal.is_fine)
+    ]
+
+
+def _start_copy(search: Search, sample: Sample, precision: str) -> Callable[[], FastCopy | None]:
+    request, log = search.request, search.log
+    places = dict.fromkeys([*sample.richest(policy.CALIBRATION_SLICES - 1).tolist(), *range(sample.size)])
+    slices = search.slices.whole(search.order[list(places)[: policy.CALIBRATION_SLICES]])
+    saved = (request.profile and request.profile.calibration) or {}
+    known = saved.get("ranges") if saved.get("detector") == request.detector else None
+    task = Task(
+        make_copy, (slices, request.call, precision, known), log.answers + request.job.pixels_digest()
+    )
+    wait = search.runner.start("copying", task)
+
+    def finish() -> FastCopy | None:
+        record: Record = wait()
+        if record["gain"] <= (policy.LEAST_COPY_GAIN if search.settings.precision == "auto" else 0):
+            return None
+        return FastCopy(tuple(map(tuple, record["ranges"].tolist())) or None, task.key)
+
+    return finish
+
+
+def _checked_copy(
+    search: Search, sample: Sample, precisions: list[str], first: Callable[[], FastCopy | None] | None
+) -> FastCopy | None:
+    """The quickest that answers as the exact model does, on the slices with most objects."""
+    places, log = sample.richest(policy.TRIAL_SLICES), search.log
+    for number, precision in enumerate(precisions):
+        if not (copy := (first if first and not number else _start_copy(search, sample, precision))()):
+            continue
+        search.use_plan(replace(search.plan, copy=copy))
+        exact, copied = (
+            log.findings(log.run("copying", search.slices.whole(search.order[places], exact)))
+            for exact in (True, False)
+        )
+        if not search.compared(exact, copied, places).is_harmful:
+            return copy
+        search.note(f"a copy of the model in {precision} gave other answers, so it was not used")
+    return None
