@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from msr_batch.imagery.places.area_text import as_area, as_areas
 from msr_batch.options import (
     Location,
     Options,
@@ -51,14 +52,6 @@ def _nodata(value: Any) -> Any:
     except (TypeError, ValueError):
         raise ValueError("give one number, or none") from None
     return number if isfinite(number) else None  # which is nodata anyway
-
-
-def _area(value: Any) -> Any:
-    return (
-        ",".join(map(str, value))
-        if not isinstance(value, str) and hasattr(value, "__len__")
-        else as_text(value)
-    )
 
 
 def _among(*built_in: str) -> BeforeValidator:
@@ -127,8 +120,11 @@ class ViewOptions(Options):
 
 class SceneOptions(ViewOptions):
     heading = "Imagery"
-    aoi: Annotated[str, BeforeValidator(_area)] | None = option(
+    aoi: Annotated[str, BeforeValidator(as_area)] | None = option(
         "AREA", "Search only here: a vector file, or west,south,east,north with an optional CRS or px."
+    )
+    exclude: Annotated[tuple[str, ...], BeforeValidator(as_areas)] | None = option(
+        "AREA", "Leave this out, such as land or earlier detections. Given as for --aoi.", many=True
     )
     height: float | None = option(
         "METRES", "Of the ground, for scenes with RPCs. Their own offset by default."
@@ -222,7 +218,7 @@ OF_ONE_RUN = {
     "seed",
     "no_audit",
 }
-OF_ONE_RUN |= {"aoi", "height", "skip_unreadable", "device", "batch_size", "detector_ms"}
+OF_ONE_RUN |= {"aoi", "exclude", "height", "skip_unreadable", "device", "batch_size", "detector_ms"}
 
 
 class Settings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, EntropyOptions, ResultOptions):

@@ -2,10 +2,20 @@
 
 from collections.abc import Callable, Iterable
 from os import PathLike
-from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
 T = TypeVar("T")
 Many: TypeAlias = str | T | Iterable[T]  # one, several, or text as on the command line
+
+
+class Shapes(Protocol):
+    """A GeoDataFrame, a GeoSeries or a shapely geometry."""
+
+    @property
+    def __geo_interface__(self) -> Any: ...
+
+
+Area: TypeAlias = PathLike[str] | Many[float | str] | Many[Shapes]
 
 
 class OfJob(TypedDict, total=False):
@@ -30,13 +40,14 @@ class OfPixels(TypedDict, total=False):
 
 
 class OfSearch(OfJob, OfPixels, total=False):
-    aoi: PathLike[str] | Many[float | str] | None
+    aoi: Area | None
     batch_size: int | None
     channel_order: Literal["rgb", "bgr"] | None
     class_blind: bool
     classes: Many[str] | None
     detector: str | Callable[..., Any] | PathLike[str]
     device: Literal["cpu", "cuda"]
+    exclude: Area | Iterable[Area] | None
     gsd: float | None
     height: float | None
     input_size: Many[int] | None

@@ -44,7 +44,7 @@ def _score_run(values: dict[str, Any]) -> Evaluation:
     result = Result.open(values["results"])
     readable = (entry for entry in result.report["scenes"] if entry["status"] != "unreadable")
     searched = {entry["files"][0]: entry["source"] for entry in readable}
-    placing = {name: result.report["settings"][name] for name in ("aoi", "height")}
+    placing = {name: result.report["settings"].get(name) for name in ("aoi", "exclude", "height")}
     settings = EvaluateSettings.parse(**{"sources": list(searched)} | placing | values)
     if "detector" in settings.model_fields_set:
         raise SettingsError("give --results or --detector, not both")

@@ -1,5 +1,6 @@
 """What a set of crops has found."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +21,7 @@ class Findings:
     all_crops: np.ndarray  # by number
     numbers: np.ndarray  # of the crops that count here
     sightings: np.ndarray  # of those crops
+    in_area: Callable[[np.ndarray], np.ndarray] | None = None  # says which merged objects count
 
     @cached_property
     def crops(self) -> np.ndarray:
@@ -50,7 +52,7 @@ class Findings:
         counts = found["owned"].copy()
         in_slices = ~counts & (self.looks(found) == Look.SLICE)
         counts[in_slices] = self.searched(*self.in_octave(found[in_slices]))
-        return found[counts]
+        return found[counts & self.in_area(found) if self.in_area else counts]
 
     @cached_property
     def standing(self) -> np.ndarray:

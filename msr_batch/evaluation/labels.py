@@ -139,7 +139,7 @@ def _placed(image: ImageLabels, number: int, scene: Scene, file: str, problems: 
         if boxes.room(whole, bounds).min() < -_OVERHANG:
             problems.append(f"{what} lies partly outside {scene.name}, and was cut to it")
         placed = part * np.tile(scene.zoom_xy, 2)
-        if scene.area is None or shapely.intersects_xy(scene.area, *boxes.centres(placed)):
+        if scene.reaches(shapely.points([boxes.centres(placed)]))[0]:
             rows.append((number, placed, " ".join(normalize("NFC", name).split()) or "object", ignored))
     return rows
 

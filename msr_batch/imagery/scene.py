@@ -18,6 +18,7 @@ from msr_batch.grid import Rect
 from msr_batch.imagery.formats.containers import SeveralImages
 from msr_batch.imagery.formats.gdal_raster import GdalRaster, unplaced_is_fine
 from msr_batch.imagery.levels.overviews import sound_levels
+from msr_batch.imagery.places.area_text import brief
 from msr_batch.imagery.raster import Header, Patch, Raster, with_nodata
 from msr_batch.imagery.sources.bands import sources_in
 from msr_batch.imagery.sources.parts import info_of
@@ -50,6 +51,7 @@ class Scene:
     zoom_xy: tuple[float, float] = (1, 1)  # from the source's pixels to the scene's, which the detector sees
     area: "shapely.Geometry | None" = None  # of interest, in the scene's pixels
     nodata: float | str | None = None  # as the user gave it
+    excluded: "shapely.Geometry | None" = None  # in the scene's pixels
 
     @property
     def name(self) -> str:
@@ -62,7 +64,9 @@ class Scene:
     @property
     def identity(self) -> str:
         """Changes when what the detector sees may."""
-        return digest(self.fingerprint, self.view, self.zoom_xy, None if self.area is None else self.area.wkb)
+        area = None if self.area is None else self.area.wkb
+        excluded = () if self.excluded is None else (self.excluded.wkb,)
+        return digest(self.fingerprint, self.view, self.zoom_xy, area, *excluded)
 
     def open(self, cache: BlockCache | None = None) -> Raster:
         return with_nodata(self.source.open(self.source.remotes(cache)), self.nodata)
@@ -79,6 +83,18 @@ class Scene:
         part = self.area & shapely.box(*np.divide(rect, scale))
         return Rect(*part.bounds).scale(scale).clip(rect) if part.area else Rect(*rect[:2], *rect[:2])
 
+    def ground(self, rect: Rect) -> "shapely.Geometry":
+        """What `--aoi` and `--exclude` leave of a rectangle."""
+        from msr_batch.imagery.places.area import left_of
+
+        return left_of(rect, self.area, self.excluded)
+
+    def reaches(self, shapes: np.ndarray) -> np.ndarray:
+        """Which of these have a part in what they leave."""
+        from msr_batch.imagery.places.area import reaching
+
+        return reaching(shapes, self.area, self.excluded)
+
 
 @contextmanager
 def source_errors(source: Source, what: str) -> Iterator[None]:
@@ -92,16 +108,17 @@ def source_errors(source: Source, what: str) -> Iterator[None]:
 
 def describe_all(sources: Sequence[Source], options: SceneOptions) -> tuple[list[Scene], dict[Source, str]]:
     """Also gives why each source that was skipped could not be opened."""
-    area = None
-    if options.aoi:
+    area, excluded = None, []
+    if options.aoi or options.exclude:
         from msr_batch.imagery.places.area import Area
 
-        area = Area.read(options.aoi)
+        area = Area.read(options.aoi) if options.aoi else None
+        excluded = [Area.read(text, "--exclude") for text in options.exclude or ()]
     skipped: dict[Source, str] = {}
 
     def attempt(source: Source) -> list[Scene]:
         try:
-            return [_placed(describe(source, options), options, area)]
+            return [_placed(describe(source, options), options, area, excluded)]
         except SeveralImages as file:
             inner = sources_in(source, file.images, options.bands)
             return [scene for each in inner for scene in attempt(each)]
@@ -119,8 +136,10 @@ def describe_all(sources: Sequence[Source], options: SceneOptions) -> tuple[list
     if not scenes:
         raise SourceError(next(iter(skipped.values())))
     if all(scene.area is not None and not scene.area.area for scene in scenes):
+        if any(scene.excluded is not None for scene in scenes):
+            raise SettingsError("--exclude leaves nothing to search")
         raise SettingsError(
-            f"--aoi {options.aoi} touches no scene. A box is west,south,east,north in degrees, "
+            f"--aoi {brief(options.aoi or '')} touches no scene. A box is west,south,east,north in degrees, "
             "unless it ends with a CRS or px, as in 0,0,900,600,px"
         )
     return _with_one_stretch(scenes) if options.stretch == "shared" else scenes, skipped
@@ -177,22 +196,21 @@ def _with_one_stretch(scenes: list[Scene]) -> list[Scene]:
     return [scene.viewed(stretch=scene.view.stretch and stretch) for scene in scenes]
 
 
-def _placed(scene: Scene, options: SceneOptions, area: "Area | None") -> Scene:
+def _placed(scene: Scene, options: SceneOptions, area: "Area | None", excluded: "list[Area]") -> Scene:
     """With the options that depend on where it lies."""
     header, georeference = scene.header, scene.header.georeference
     if georeference and georeference.rpcs and options.height is not None:
         georeference = dataclasses.replace(georeference, height=options.height)
         header = dataclasses.replace(header, georeference=georeference)
-    zoom_xy, shape = (1.0, 1.0), None
+    zoom_xy, shape, without = (1.0, 1.0), None, None
     if options.gsd:
         with explained(SettingsError, f"--gsd {options.gsd:g} does not suit {scene.name}"):
             zoom_xy = _zoom(header, options.gsd)
-    if area:
-        import shapely
+    if area or excluded:
+        from msr_batch.imagery.places.area import on_scene
 
-        with explained(SettingsError, f"--aoi does not suit {scene.name}"):
-            shape = shapely.transform(area.on(header), lambda points: points * zoom_xy)
-    return dataclasses.replace(scene, header=header, zoom_xy=zoom_xy, area=shape)
+        shape, without = on_scene(area, excluded, header, scene.name, zoom_xy)
+    return dataclasses.replace(scene, header=header, zoom_xy=zoom_xy, area=shape, excluded=without)
 
 
 def _zoom(header: Header, gsd: float) -> tuple[float, float]:

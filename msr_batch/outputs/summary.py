@@ -10,8 +10,9 @@ import numpy as np
 
 import msr_batch
 from msr_batch.detections import boxes
+from msr_batch.imagery.places.area_text import brief
 from msr_batch.locations import shown
-from msr_batch.options import flag
+from msr_batch.options import as_list, flag
 from msr_batch.report.result import FORMAT_VERSION
 from msr_batch.request import Request
 from msr_batch.scorers.profile import Profile
@@ -123,7 +124,9 @@ def _command(request: Request, measured: dict[str, Any]) -> str:
     given = _plain(request, request.typed.given() | measured)
     sources, words = given.pop("sources"), []
     for name, value in given.items():
-        if value is not False and name != "quiet":
+        if name in ("aoi", "exclude"):
+            words += [word for area in as_list(value) for word in (flag(name), brief(area))]
+        elif value is not False and name != "quiet":
             text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
             words += [flag(name)] if value is True else [flag(name), text]
     return shlex.join(

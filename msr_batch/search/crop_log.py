@@ -4,12 +4,14 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from msr_batch.crops.cutting import CROP, Look
 from msr_batch.crops.findings import Findings
 from msr_batch.crops.second_looks import second_looks
+from msr_batch.detections.in_area import centred_in_area
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.digest import digest
 from msr_batch.engine.records import Records
@@ -129,7 +131,10 @@ class CropLog:
         # Where both the model and its copy have seen a slice, the model's word counts.
         counted = np.setdiff1d(chosen, copied[np.isin(wanted, twins)])
         sightings = self._sightings[np.isin(self._sightings["crop"], counted)]
-        return self.request.slicing.findings(self.rules, self.job.octaves, self.crops, chosen, sightings)
+        in_area = partial(centred_in_area, self.job.scenes)
+        return self.request.slicing.findings(
+            self.rules, self.job.octaves, self.crops, chosen, sightings, in_area
+        )
 
     def looks_due(self, findings: Findings, phase: int, follow_hints: bool) -> np.ndarray:
         return second_looks(findings, phase, follow_hints) if self.request.slicing.packs else self.crops[:0]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from msr_batch.detections import boxes
+from msr_batch.detections.in_area import centred_in_area
 from msr_batch.detections.merge import in_reading_order, merge_rest
 from msr_batch.detections.sightings import DETECTION, SIGHTING, as_detections
 from msr_batch.digest import digest
@@ -53,6 +54,7 @@ def merge_on_workers(search: Search, numbers: np.ndarray) -> np.ndarray:
         )
         due = np.searchsorted(rest["scene"], task.arguments[0][-1, 0], side="right")
         part = np.concatenate([settled, as_detections(rest[placed:due])])
+        part = part[centred_in_area(search.request.job.scenes, part)]
         found[filled : filled + len(part)] = part[np.argsort(part["scene"], kind="stable")]
         filled, placed = filled + len(part), due
-    return found
+    return found[:filled]

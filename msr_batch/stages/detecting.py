@@ -7,7 +7,8 @@ import numpy as np
 
 from msr_batch.crops.canvas import map_back, paint
 from msr_batch.detections import boxes
-from msr_batch.detections.sightings import SIGHTING, is_cut
+from msr_batch.detections.in_area import touching_area
+from msr_batch.detections.sightings import SIGHTING
 from msr_batch.detectors.crowding import uncapped
 from msr_batch.engine.records import Record
 from msr_batch.grid import Rect, hull_of, neighbourhoods
@@ -31,14 +32,7 @@ class DetectorCall:
     def record(self, workspace: Workspace, parts: list[np.ndarray]) -> Record:
         found = np.concatenate([np.empty(0, SIGHTING), *parts])
         kept = np.ones(len(found), bool) if self.classes is None else np.isin(found["label"], self.classes)
-        for scene in np.unique(found["scene"]).tolist():
-            if (area := workspace.job.scenes[scene].area) is not None:
-                import shapely
-
-                own = found[here := found["scene"] == scene]
-                # Where a piece's object is centred is unknown.
-                touching = is_cut(own) & shapely.intersects(area, shapely.box(*own["box"].T))
-                kept[here] &= shapely.intersects_xy(area, *boxes.centres(own["box"]).T) | touching
+        kept &= touching_area(workspace.job.scenes, found)
         return {"sightings": found[kept], "count": np.array(kept.sum())}
 
 

@@ -153,7 +153,7 @@ def _owned_scores(
             windows[wanted.within(owned).yx] = scores.windows[wanted.within(cells).yx]
             if scores.sizes is not None:
                 sizes[wanted.within(owned).yx] = scores.sizes[wanted.within(cells).yx]
-    if scene.area is not None and owned.area:
+    if (scene.area is not None or scene.excluded is not None) and owned.area:
         windows[_outside(scene, octave, lattice, owned)] = np.nan
     return both
 
@@ -164,4 +164,5 @@ def _outside(scene: Scene, octave: Octave, lattice: Lattice, cells: Rect) -> np.
 
     across, down = np.divide(lattice.stride_xy, octave.scale)
     placed = Affine(across, 0, cells.x0 * across, 0, down, cells.y0 * down)
-    return geometry_mask([scene.area], (cells.height, cells.width), placed, all_touched=True)
+    ground, size = scene.ground(cells.scale(across, down)), (cells.height, cells.width)
+    return geometry_mask([ground], size, placed, all_touched=True) if ground.area else np.ones(size, bool)

@@ -22,15 +22,26 @@ HEAD = '''\
 
 from collections.abc import Callable, Iterable
 from os import PathLike
-from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
 T = TypeVar("T")
 Many: TypeAlias = str | T | Iterable[T]  # one, several, or text as on the command line
+
+
+class Shapes(Protocol):
+    """A GeoDataFrame, a GeoSeries or a shapely geometry."""
+
+    @property
+    def __geo_interface__(self) -> Any: ...
+
+
+Area: TypeAlias = PathLike[str] | Many[float | str] | Many[Shapes]
 '''
 FOR_ARRAYS = {"beta", "contrast", "seed", "bands", "stretch", "nodata", *config.EntropyOptions.model_fields}
 # What a validator takes, where that is more than it gives.
 TAKEN = {
-    config._area: "PathLike[str] | Many[float | str]",
+    config.as_area: "Area",
+    config.as_areas: "Area | Iterable[Area]",
     config._stretch: "Many[float]",
     options._size: "Many[int]",
 }

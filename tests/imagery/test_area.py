@@ -135,7 +135,7 @@ UNREADABLE = {
 @pytest.mark.parametrize("name", READABLE)
 def test_a_feature_with_one_meaning_is_read(tmp_path, name):
     area = Area.read(with_second(tmp_path / "area.geojson", READABLE[name]))
-    assert area.shape.equals(shapely.box(0, 0, 100, 100) | shapely.box(200, 0, 300, 100))
+    assert shapely.union_all(area.shapes).equals(shapely.box(0, 0, 100, 100) | shapely.box(200, 0, 300, 100))
 
 
 @pytest.mark.parametrize("file", ["area.geojson", "area.geojsonl"])

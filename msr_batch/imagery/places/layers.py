@@ -1,8 +1,12 @@
 """Read vector layers, and place their shapes on a scene's pixels."""
 
 import io
+import re
 import warnings
 import zipfile
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,7 +29,7 @@ def read_layer(path: str) -> "geopandas.GeoDataFrame":
     # GDAL and GEOS warn of what is mended or refused here: open rings, and coordinates that are NaN.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         layer = _features(storage.absolute(path))
-        shapes = [_outline(number, shape) for number, shape in enumerate(layer.geometry.force_2d(), 1)]
+        shapes = outlines(layer.geometry.to_numpy())
     layer = layer.set_geometry(shapes, crs=layer.crs)
     beyond = (np.abs(layer.bounds.to_numpy()) > [360, 90] * 2).any(axis=1)
     if not (layer.crs and layer.crs.is_geographic and beyond.any()):
@@ -40,16 +44,18 @@ def _features(location: str) -> "geopandas.GeoDataFrame":
     import geopandas
     import pyogrio
 
-    storage.filesystem(location).info(location)
-    file = io.BytesIO(storage.read_bytes(location)) if storage.is_url(location) else location
+    if storage.is_url(location):
+        with TemporaryDirectory() as folder:
+            return _features(_downloaded(location, Path(folder)))
+    Path(location).stat()
     if storage.suffix(location) in (".parquet", ".geoparquet"):
-        return geopandas.read_parquet(file)
-    layers = geopandas.list_layers(file).dropna()["name"].tolist()
+        return geopandas.read_parquet(location)
+    layers = geopandas.list_layers(location).dropna()["name"].tolist()
     if len(layers) != 1:
         raise ValueError(f"it must have one layer with geometry, not {', '.join(layers) or 'none'}")
-    driver = pyogrio.read_info(file, layer=layers[0])["driver"]
+    driver = pyogrio.read_info(location, layer=layers[0])["driver"]
     if not driver.startswith("GeoJSON"):
-        return geopandas.read_file(file, layer=layers[0], on_invalid="fix")
+        return geopandas.read_file(location, layer=layers[0], on_invalid="fix")
     content = storage.read_bytes(location)
     if zipfile.is_zipfile(io.BytesIO(content)):
         archive = zipfile.ZipFile(io.BytesIO(content))
@@ -57,6 +63,26 @@ def _features(location: str) -> "geopandas.GeoDataFrame":
     text = content.decode("utf-8-sig")
     lines = text.split("\x1e" if "\x1e" in text else "\n") if driver == "GeoJSONSeq" else [text]
     return read_geojson([line for line in lines if line.strip()])
+
+
+def _downloaded(location: str, folder: Path) -> str:
+    """GDAL tells formats by their endings, and a Shapefile is several files."""
+    path = folder / f"layer{storage.suffix(location)}"
+    path.write_bytes(storage.read_bytes(location))
+    for ending in (".shx", ".dbf", ".prj", ".cpg") if path.suffix == ".shp" else ():
+        with suppress(FileNotFoundError):
+            sidecar = re.sub(r"\.shp(?=$|\?)", ending, location, count=1, flags=re.IGNORECASE)
+            path.with_suffix(ending).write_bytes(storage.read_bytes(sidecar))
+    return str(path)
+
+
+def outlines(shapes: np.ndarray) -> np.ndarray:
+    """Each as a valid shape with an area. Nearly all are so already, and they may be a million."""
+    shapes = shapely.force_2d(shapes)
+    sound = (shapely.get_type_id(shapes) == shapely.GeometryType.POLYGON) & shapely.is_valid(shapes)
+    for index in np.flatnonzero(~(sound & (shapely.area(shapes) > 0))).tolist():
+        shapes[index] = _outline(index + 1, shapes[index])
+    return shapes
 
 
 def _outline(number: int, shape: shapely.Geometry | None) -> shapely.Geometry:

@@ -1,0 +1,30 @@
+"""Which boxes `--aoi` and `--exclude` leave in."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from msr_batch.detections import boxes
+from msr_batch.detections.sightings import is_cut
+from msr_batch.imagery.scene import Scene
+
+
+def centred_in_area(scenes: Sequence[Scene], found: np.ndarray) -> np.ndarray:
+    """For merged objects. Before that, a piece does not show where its object is centred."""
+    return _kept(scenes, found, whole=False)
+
+
+def touching_area(scenes: Sequence[Scene], found: np.ndarray) -> np.ndarray:
+    """For sightings. A piece that lies outside may be part of an object that does not."""
+    return _kept(scenes, found, whole=True) | is_cut(found)
+
+
+def _kept(scenes: Sequence[Scene], found: np.ndarray, whole: bool) -> np.ndarray:
+    kept = np.ones(len(found), bool)
+    for number in np.unique(found["scene"]).tolist():
+        if (scene := scenes[number]).area is not None or scene.excluded is not None:
+            import shapely  # most workers need none of it
+
+            box = found["box"][here := found["scene"] == number]
+            kept[here] = scene.reaches(shapely.box(*box.T) if whole else shapely.points(boxes.centres(box)))
+    return kept
