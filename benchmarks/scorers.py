@@ -1,6 +1,6 @@
 """Detector share against objects lost, for each scorer, from a cached exhaustive run.
 
-An object counts as found if a crop answers for its centre, so no detector runs. The tuned scorers are fitted
+An object counts as found if a crop answers for its centre, so no detector runs. The tuned scorer is fitted
 by the product's own pilot, with the cached boxes for a detector. Shares are of the crops alone.
 """
 
@@ -19,33 +19,14 @@ from msr_batch.detections.sightings import SIGHTING
 from msr_batch.engine.cluster import connect
 from msr_batch.engine.runner import running
 from msr_batch.request import read_request
-from msr_batch.saliency.entropy import Entropy
 from msr_batch.scorers.saliency import RandomScorer
-from msr_batch.scorers.saliency_method import SaliencyMethod
-from msr_batch.scorers.tuned.scorer import Inputs
-from msr_batch.search import state, tuning
 from msr_batch.search.pilot import first_cropping, run_pilot
 from msr_batch.search.state import Search
+from msr_batch.search.tuning import tune
 from msr_batch.slicing import canvases
 from msr_batch.stages.cropping import Wanted
 
 LOSSES = (0.1, 0.05, 0.02, 0.01)
-
-
-class WithoutMsr(Inputs):
-    def saliency(self, image, rect):
-        return 128
-
-
-class WithEntropy(Inputs):
-    """In the place of MSR."""
-
-    def saliency(self, image, rect):
-        method = SaliencyMethod("entropy", min(self.beta, 0.25), entropy=Entropy("lab", 16, 0.7, 256, 0))
-        return (48 * np.log1p(np.nan_to_num(method.picture(image, rect, self.beta)))).clip(0, 255)
-
-
-INPUTS = {"tuned without MSR": WithoutMsr, "tuned with entropy": WithEntropy, "tuned": Inputs}
 
 
 def cached_detector(known):
@@ -79,10 +60,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scene", type=Path)
     parser.add_argument("exhaustive", help="the output of --recall 1 on it")
-    parser.add_argument("--entropy", action="store_true", help="also try entropy as the network's input")
     options = parser.parse_args()
-    if not options.entropy:
-        del INPUTS["tuned with entropy"]
     known = read_output(options.exhaustive)[0]
     objects = known[boxes.match(known, read_labels(options.scene.with_suffix(".json")))[0]]
     print(f"| {options.scene.stem} | {' | '.join(f'{loss:.0%} lost' for loss in LOSSES)} |")
@@ -97,12 +75,10 @@ def main():
         ):
             search = Search(request, runner, {})
             scored = {"random": search.scores.score(RandomScorer(0, 0.25)), "msr": search.survey}
-            for name, inputs in INPUTS.items():
-                run_pilot(search := Search(request, runner, {}))
-                cropping = first_cropping(search.findings)
-                with mock.patch.object(tuning, "Inputs", inputs), mock.patch.object(state, "Inputs", inputs):
-                    search.use_fit(tuning.tune(search, None))
-                scored[name] = search.scored
+            run_pilot(search)
+            cropping = first_cropping(search.findings)
+            search.use_fit(tune(search, None))
+            scored["tuned"] = search.scored
             for name, each in scored.items():
                 row = shares(search, each, cropping, objects, len(search.slices))
                 print(f"| {name} | {' | '.join(f'{share:.0%}' for share in row)} |", flush=True)

@@ -11,13 +11,24 @@ from msr_batch.grid import Rect, SliceGrid
 _BLUNTNESS = 2  # of the scores, when they weigh the cells around a peak
 _REACH = 0.72  # from an object's likely centre, in its likely sizes
 _TOO_LARGE = 1.25  # of a crop's side
-_LEAST_ROOM = 24  # past the margin
+_LEAST_ROOM, _MOST_ROOM = 24, 256  # past the margin
+
+
+def room_for(sizes: np.ndarray, stride: int, margin: int) -> np.ndarray:
+    """The cells to add on each side of one, so that an object of each size can be recognised in its crop."""
+    lacking = (sizes.astype(float) / _TOO_LARGE - stride) / 2 - margin
+    return np.ceil(lacking.clip(0, _MOST_ROOM) / stride).astype(int)
 
 
 def with_room(selected: np.ndarray, sizes: np.ndarray, stride: int, margin: int) -> np.ndarray:
-    """With the neighbours of cells whose object would be too large to recognise in a crop of one cell."""
-    large = selected & (sizes > _TOO_LARGE * (stride + 2 * margin))
-    return selected | cv2.dilate(large.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+    """With as many neighbours of each cell as its object needs."""
+    room, grown = np.zeros(selected.shape, int), selected.copy()
+    room[selected] = room_for(sizes[selected], stride, margin)
+    for cells in np.unique(room[room > 0]).tolist():
+        grown |= cv2.dilate((room == cells).view(np.uint8), np.ones((2 * cells + 1,) * 2, np.uint8)).view(
+            bool
+        )
+    return grown
 
 
 def frame(

@@ -14,11 +14,11 @@ from msr_batch.evaluation.flawless import flawless_windows
 from msr_batch.evaluation.measures import needed_shares
 from msr_batch.evaluation.tables import Tables, Variant, variant_of
 from msr_batch.scorers.saliency import surveyor
-from msr_batch.scorers.tuned.examples import Examples
-from msr_batch.scorers.tuned.scorer import Inputs, beta_for
+from msr_batch.scorers.tuned.examples import Objects
+from msr_batch.scorers.tuned.scales import betas_for
 from msr_batch.search.crop_log import CropLog
 from msr_batch.search.slices import Slices
-from msr_batch.search.tuning import start_fit, steps_for
+from msr_batch.search.tuning import examples_for, start_fits, steps_for
 from msr_batch.search.window_scores import WindowScores
 from msr_batch.stages.cropping import Wanted, count_windows
 from msr_batch.stages.scoring import Batch, Scored, Tile, batches
@@ -124,12 +124,13 @@ class ScorerComparison:
                     "tuned is cross-validated, and needs objects in three or more scenes or tiles"
                 )
             searched = crops[fold(crops["octave"], crops["core"]) != held_out]
-            octave, box = self.octave[taught], self.box[taught]
-            inputs = Inputs(beta_for(np.sqrt(boxes.area(box))), settings.contrast)
-            examples = Examples.choose(searched, octave, box, np.ones(len(box)), inputs.beta, settings.seed)
+            box = self.box[taught]
+            objects = Objects(self.octave[taught], box, np.ones(len(box)), np.zeros(len(box), int))
+            examples = examples_for(betas_for(np.sqrt(boxes.area(box))), searched, objects, settings.seed)
             steps = steps_for(len(box), len(self.slices))
             own = list(batches(list(compress(tiles, folds == held_out)), side))
-            fits.append((start_fit(scores.request, scores.runner, examples, inputs, None, steps), len(own)))
+            fits.append((start_fits(scores, examples, searched, None, steps), len(own)))
             among += own
-        scorers = [scorer for fitting, count in fits for scorer in [fitting()] * count]
+        kind, lattice = self.slicing.tuned_scorer, self.slicing.lattice
+        scorers = [scorer for fitting, count in fits for scorer in [kind(fitting(), lattice)] * count]
         return scores.score_each(scorers, among, {})

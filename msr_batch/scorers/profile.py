@@ -1,24 +1,27 @@
 """The profile: a run's settings and fitted scorer, in a file that holds only data."""
 
+import base64
 import io
 import zipfile
+from math import prod
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator
+from pydantic import BaseModel, ConfigDict, TypeAdapter, field_validator
 
 from msr_batch import storage
-from msr_batch.config import Contrast
 from msr_batch.crops.cutting import HALF_PHASE, Cropping
 from msr_batch.errors import SettingsError
 from msr_batch.grid import PHASE
 from msr_batch.locations import shown
-from msr_batch.scorers.tuned import network
-from msr_batch.scorers.tuned.scorer import BETAS
+from msr_batch.scorers.tuned.network import CELL, Layer, Network, shapes_of, to_bytes, window_of
+from msr_batch.scorers.tuned.scales import BETAS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LARGEST = 2**22
 _EPOCH = (1980, 1, 1, 0, 0, 0)  # so that equal profiles are equal files
+_LARGEST_WINDOW = 128
+_TYPICAL_MSR = 0.8  # around an object, as the networks of version 1 saw it
 
 
 class Fitted(BaseModel):
@@ -26,18 +29,23 @@ class Fitted(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True, ser_json_bytes="base64", val_json_bytes="base64")
 
-    beta: float
-    contrast: Contrast
+    networks: tuple[Network, ...]  # finest first
     cropping: Cropping
     detector: str  # its fingerprint
-    weights: bytes = Field(repr=False)
 
-    @field_validator("beta")
+    @property
+    def weights(self) -> bytes:
+        return b"".join(network.weights for network in self.networks)
+
+    @field_validator("networks")
     @classmethod
-    def _known(cls, beta: float) -> float:
-        if beta not in BETAS:
-            raise ValueError(f"must be one of {BETAS}")
-        return beta
+    def _runnable(cls, networks: tuple[Network, ...]) -> tuple[Network, ...]:
+        betas = [network.beta for network in networks]
+        if not betas or betas != [beta for beta in BETAS if beta in betas]:
+            raise ValueError(f"must each have their own beta, in the order {BETAS}")
+        if not all(map(_is_whole, networks)):
+            raise ValueError("must be as their layers describe them")
+        return networks
 
     @field_validator("cropping")
     @classmethod
@@ -46,12 +54,30 @@ class Fitted(BaseModel):
             raise ValueError("is out of range")
         return cropping
 
-    @field_validator("weights")
-    @classmethod
-    def _whole(cls, weights: bytes) -> bytes:
-        if len(weights) != 4 * network.PARAMETERS or not np.isfinite(np.frombuffer(weights, "<f4")).all():
-            raise ValueError(f"must be {network.PARAMETERS} finite numbers")
-        return weights
+
+def _is_whole(network: Network) -> bool:
+    layers, weights = network.layers, np.frombuffer(network.weights, "<f4")
+    return (
+        1 <= network.turns <= 4
+        and all(min(layer[:3]) > 0 for layer in layers)
+        and prod(layer.stride for layer in layers) == CELL
+        and window_of(layers) in range(CELL, _LARGEST_WINDOW + 1, 2)
+        and layers[-1].width == 2
+        and len(weights) == sum(map(prod, shapes_of(layers)))
+        and bool(np.isfinite(np.append(weights, network.offset)).all())
+    )
+
+
+def _from_version_1(fitted: dict[str, Any]) -> Fitted:
+    """Its one network also saw MSR, to no gain. A typical value of that goes into the first biases."""
+    layers = (4, 2, 16, -1), (3, 2, 24, 0), (3, 2, 48, 0), (3, 1, 64, 0), (1, 1, 2, 1)
+    kernel, biases, rest = np.split(
+        np.frombuffer(base64.urlsafe_b64decode(fitted["weights"]), "<f4"), [1024, 1040]
+    )
+    colour, msr = np.split(kernel.reshape(16, 4, 16), [3], axis=1)
+    weights = to_bytes([colour, biases + _TYPICAL_MSR * msr.sum(axis=(0, 1)), rest])
+    network = Network(fitted["beta"], tuple(Layer(*each) for each in layers), 4, weights)
+    return Fitted(networks=(network,), cropping=fitted["cropping"], detector=fitted["detector"])
 
 
 class Profile(BaseModel):
@@ -84,8 +110,13 @@ class Profile(BaseModel):
                 archive.open("profile.json") as entry,
             ):
                 text = entry.read(_LARGEST)
-            if TypeAdapter(dict[str, Any]).validate_json(text)["version"] > FORMAT_VERSION:
+            stored = TypeAdapter(dict[str, Any]).validate_json(text)
+            if stored["version"] > FORMAT_VERSION:
                 raise SettingsError(f"a newer msr-batch wrote the profile {path}; upgrade to read it")
+            if stored["version"] == 1:
+                return cls(
+                    settings=stored["settings"], fitted=stored["fitted"] and _from_version_1(stored["fitted"])
+                )
             return cls.model_validate_json(text)
         except SettingsError:
             raise

@@ -35,9 +35,13 @@ TRIAL_OBJECTS, TRIAL_CHANGES = 200, 0.04  # that are packed to try a margin, and
 # The fits. A longer one needs more objects to learn from, and more slices to repay it.
 FIRST_STEPS = 300
 FEWEST_STEPS, STEPS_PER_OBJECT, STEPS_PER_SLICE, MOST_STEPS = 500, 0.05, 0.55, 3000
+# Milliseconds of one core: for a step with its share of the reading, and for 512 x 512 px at a network's beta
+STEP_MS, READING_MS, TURN_MS = 5.5, 2.0, 3.8
 STEPS_PER_CANVAS = 24  # in the time that a usual detector takes for one
 # The first fit scores this many pixels at its beta, and its best windows fill these many canvases.
 MINED_PIXELS, MINED_CANVASES, MINED_SHARE = 128e6, 110, 0.07
+# Networks for several sizes score alike at these shares of a sample. A larger object fills more windows.
+LEVEL_SLICES, FINEST_LEVEL, COARSER_LEVEL = 64, 0.02, 0.05
 WINDOWS_PER_OBJECT = 2  # that any search takes
 SHORTFALL = 1.5  # a box under `min_score` counts as this power of its share of it
 # A profile no longer fits if this share of the audit's objects rank low: outside the best 3% of the

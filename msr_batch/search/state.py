@@ -12,7 +12,6 @@ from msr_batch.request import Request
 from msr_batch.scorers.profile import Fitted
 from msr_batch.scorers.protocol import Scorer
 from msr_batch.scorers.saliency import surveyor
-from msr_batch.scorers.tuned.scorer import Inputs
 from msr_batch.search import policy
 from msr_batch.search.audit import Audit, Ranked, Sample
 from msr_batch.search.comparing import Comparison
@@ -67,8 +66,7 @@ class Search:
 
     def use_fit(self, fitted: Fitted) -> None:
         slicing, self.fitted = self.request.slicing, fitted
-        scorer = slicing.tuned_scorer(Inputs(fitted.beta, fitted.contrast), fitted.weights, slicing.lattice)
-        self.use_draft(scorer, None, fitted.cropping)
+        self.use_draft(slicing.tuned_scorer(fitted.networks, slicing.lattice), None, fitted.cropping)
 
     def use_draft(self, scorer: Scorer, only: list[Batch] | None, cropping: Cropping) -> None:
         self.scored = self.scores.score(scorer, only)

@@ -1,57 +1,61 @@
 """Fit the tuned scorer: first to the pilot, then also to the windows that this first fit likes best."""
 
-import dataclasses
 from collections.abc import Callable
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
 
-from msr_batch.engine.runner import Runner
+from msr_batch.detections import boxes
 from msr_batch.engine.task import Task
-from msr_batch.request import Request
 from msr_batch.scorers.profile import Fitted
-from msr_batch.scorers.tuned.examples import Examples
-from msr_batch.scorers.tuned.scorer import Inputs, TunedScorer, beta_for
+from msr_batch.scorers.tuned.examples import Examples, Objects
+from msr_batch.scorers.tuned.gradients import LAYERS
+from msr_batch.scorers.tuned.network import Network
+from msr_batch.scorers.tuned.scales import betas_for, taught_to, turns_for
+from msr_batch.scorers.tuned.scorer import stride_for
 from msr_batch.search import policy
 from msr_batch.search.audit import GiveUp, Goal
 from msr_batch.search.control import rank_audit
 from msr_batch.search.pilot import object_sizes, try_croppings
 from msr_batch.search.state import Search
-from msr_batch.stages.fitting import fit
+from msr_batch.search.window_scores import WindowScores
+from msr_batch.stages.fitting import fit, sample_scores
 from msr_batch.stages.scoring import Batch
+
+Networks = tuple[Network, ...]
 
 
 def tune(search: Search, goal: Goal | None) -> Fitted:
     """A fit takes one core, so the others get on with what a goal needs."""
     request, settings, cropping = search.request, search.settings, search.cropping
-    inputs = Inputs(beta_for(object_sizes(search.findings)), settings.contrast)
+    betas = betas_for(object_sizes(search.findings))
     objects = len(search.findings.detections) / (1 - search.population / len(search.slices))
     search.mark_progress()
-    fitting = _start_fit(search, inputs, None, policy.FIRST_STEPS)
+    fitting = _start_fits(search, betas, None, policy.FIRST_STEPS)
     search.settle()
     if settings.margin is None and request.slicing.packs:
-        cropping = try_croppings(
-            search, TunedScorer(inputs, b"", request.slicing.lattice).lattice.stride_xy[0]
-        )
+        cropping = try_croppings(search, stride_for(betas[0]))
     if goal:
         search.draw(
             min(goal.audit_size(search.population, np.inf), policy.FIRST_STEPS // policy.STEPS_PER_CANVAS)
         )
-    draft = dataclasses.replace(fitting(), draft=True)
-    search.use_draft(draft, _richest_batches(search, inputs.beta), cropping)
+    draft = request.slicing.tuned_scorer(fitting(), request.slicing.lattice, draft=True)
+    search.use_draft(draft, _richest_batches(search, betas[0]), cropping)
     mined = min(policy.MINED_CANVASES, policy.MINED_SHARE * len(search.slices))
     search.run("pilot", _likeliest(search, objects, mined))
     search.look_again()  # a cut object would teach the fit a wrong centre
 
     found = len(search.findings.detections)
-    fitting = _start_fit(search, inputs, draft.weights, steps := steps_for(found, len(search.slices)))
+    steps = steps_for(found, len(search.slices))
+    fitting = _start_fits(search, betas, draft.networks, steps)
     if goal:
         search.draw(audit := goal.likely_audit(search.population, max(objects, 1.4 * found)))
         if (spare := steps / policy.STEPS_PER_CANVAS - audit) >= 1:
             search.run(
                 "detecting", _likeliest(search, policy.WINDOWS_PER_OBJECT * objects, spare, sure=False)
             )
-    return Fitted(**vars(inputs), cropping=cropping, detector=request.detector, weights=fitting().weights)
+    return Fitted(networks=fitting(), cropping=cropping, detector=request.detector)
 
 
 def still_fits(search: Search, goal: Goal) -> bool | GiveUp:
@@ -77,6 +81,19 @@ def steps_for(objects: int, slices: int) -> int:
     )
 
 
+def scoring_cost(sizes: np.ndarray) -> float:
+    """Milliseconds of one core, to read and score 512 x 512 px for objects of these sizes."""
+    return sum(beta**2 * (policy.READING_MS + policy.TURN_MS * turns_for(beta)) for beta in betas_for(sizes))
+
+
+def fitting_cost(sizes: np.ndarray, objects: int, slices: int) -> float:
+    """Milliseconds of one core for both fits, and for the scoring between them. `objects` is of the job."""
+    betas, steps = betas_for(sizes), policy.FIRST_STEPS + steps_for(objects, slices)
+    drafted = min(slices, policy.MINED_PIXELS / (512 * betas[0]) ** 2)
+    drafting = drafted * sum(beta**2 for beta in betas) * (policy.READING_MS + policy.TURN_MS)
+    return len(betas) * steps * policy.STEP_MS + drafting
+
+
 def _richest_batches(search: Search, beta: float) -> list[Batch]:
     """Those in which the pilot saw most."""
     every, pilot = search.scores.batches, search.findings
@@ -98,29 +115,60 @@ def _likeliest(search: Search, windows: float, canvases: float, sure: bool = Tru
     return crops
 
 
-def _start_fit(search: Search, inputs: Inputs, start: bytes | None, steps: int) -> Callable[[], TunedScorer]:
+def _start_fits(
+    search: Search, betas: tuple[float, ...], starts: Networks | None, steps: int
+) -> Callable[[], Networks]:
     findings = search.findings
     seen, min_score = findings.candidates, search.request.rules.min_score
     targets = np.where(seen["score"] < min_score, seen["score"] / (min_score or 1), 1) ** policy.SHORTFALL
-    seed = search.request.settings.seed
-    examples = Examples.choose(
-        findings.crops_in_bounds, *findings.in_octave(seen), targets, inputs.beta, seed
+    objects = Objects(*findings.in_octave(seen), targets, seen["label"])
+    examples = examples_for(betas, findings.crops_in_bounds, objects, search.settings.seed)
+    return start_fits(search.scores, examples, search.slices.everything, starts, steps)
+
+
+def examples_for(
+    betas: tuple[float, ...], searched: np.ndarray, objects: Objects, seed: int
+) -> list[Examples]:
+    sizes = np.sqrt(boxes.area(objects.box))
+    return [Examples.choose(searched, objects, taught_to(beta, betas, sizes), beta, seed) for beta in betas]
+
+
+def start_fits(
+    scores: WindowScores, examples: list[Examples], slices: np.ndarray, starts: Networks | None, steps: int
+) -> Callable[[], Networks]:
+    """One for each network, side by side. Gives a function that waits for them."""
+    request, waits = scores.request, {}
+    for own, start in zip(examples, starts or (None,) * len(examples), strict=True):
+        arguments = own, start, steps, request.settings.seed, request.slicing.tuned_scorer.upright
+        waits[own.beta] = scores.runner.start("fitting", Task(fit, arguments, request.job.pixels_digest()))
+
+    def fitted() -> Networks:
+        networks = tuple(
+            Network(beta, LAYERS, turns_for(beta), wait()["weights"].tobytes())
+            for beta, wait in waits.items()
+        )
+        return _on_one_scale(scores, networks, slices) if len(networks) > 1 else networks
+
+    return fitted
+
+
+def _on_one_scale(scores: WindowScores, networks: Networks, slices: np.ndarray) -> Networks:
+    """A network that is unsure scores much of the ground high, and would crowd out the others' objects."""
+    request = scores.request
+    sample = np.random.default_rng(request.settings.seed).permutation(slices)[: policy.LEVEL_SLICES]
+    scorer, pixels = (
+        request.slicing.tuned_scorer(networks, request.slicing.lattice),
+        request.job.pixels_digest(),
     )
-    return start_fit(search.request, search.runner, examples, inputs, start, steps)
-
-
-def start_fit(
-    request: Request, runner: Runner, examples: Examples, inputs: Inputs, start: bytes | None, steps: int
-) -> Callable[[], TunedScorer]:
-    kind, windows = request.slicing.tuned_scorer, request.slicing.lattice
-    arguments = examples, inputs, start, steps, request.settings.seed, kind.upright
-    wait = runner.start("fitting", Task(fit, arguments, request.job.pixels_digest()))
-    return lambda: kind(inputs, wait()["weights"].tobytes(), windows)
-
-
-def scoring_cost(sizes: np.ndarray) -> float:
-    return 4.5 if np.median(sizes) < 40 else 1.5
-
-
-def fitting_cost(sizes: np.ndarray, objects: int, slices: int) -> float:
-    return 3 * (steps_for(objects, slices) + policy.FIRST_STEPS)
+    tasks = [
+        Task(sample_scores, (scorer, sample[first : first + 16]), pixels)
+        for first in range(0, len(sample), 16)
+    ]
+    finest, *others = np.hstack([record["scores"] for record in scores.runner.run("fitting", tasks)]).astype(
+        float
+    )
+    offsets = np.nanquantile(finest, 1 - policy.FINEST_LEVEL) - np.nanquantile(
+        others, 1 - policy.COARSER_LEVEL, axis=1
+    )
+    pairs = zip(networks, [0.0, *offsets.tolist()], strict=True)
+    return tuple(replace(network, offset=offset) for network, offset in pairs)

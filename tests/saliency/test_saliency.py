@@ -15,8 +15,9 @@ from msr_batch.saliency.entropy import Entropy
 from msr_batch.scorers.protocol import window_means
 from msr_batch.scorers.saliency import RandomScorer, SaliencyScorer
 from msr_batch.scorers.saliency_method import METHODS, SaliencyMethod
-from msr_batch.scorers.tuned import network
-from msr_batch.scorers.tuned.scorer import Inputs, TunedScorer, UprightScorer
+from msr_batch.scorers.tuned.gradients import LAYERS, SHAPES
+from msr_batch.scorers.tuned.network import Network, to_bytes
+from msr_batch.scorers.tuned.scorer import TunedScorer, UprightScorer
 
 PEOPLE = Lattice((8, 16), (64, 128))
 
@@ -69,9 +70,10 @@ def test_one_block_is_equations_3_4_and_3_5(shape):
     np.testing.assert_allclose(saliency(grey, bounds).raw, expected, rtol=2e-3)
 
 
-def random_network():
+def random_networks(*betas):
     rng = np.random.default_rng(0)
-    return network.to_bytes([rng.normal(0, shape[0] ** -0.5, shape) for shape in network.SHAPES])
+    weights = to_bytes([rng.normal(0, shape[0] ** -0.5, shape) for shape in SHAPES])
+    return tuple(Network(beta, LAYERS, 2, weights) for beta in betas)
 
 
 @pytest.mark.parametrize(
@@ -84,9 +86,9 @@ def random_network():
         SaliencyScorer(SaliencyMethod("msr", 0.25), (100, 100)),
         SaliencyScorer(SaliencyMethod("msr", 0.3125), (16, 16)),
         SaliencyScorer(SaliencyMethod("msr", 0.25), (40, 96), PEOPLE),
-        UprightScorer(Inputs(0.25, "none"), random_network(), PEOPLE),
+        UprightScorer(random_networks(0.25), PEOPLE),
         RandomScorer(1, 0.25),
-        *(TunedScorer(Inputs(beta, "none"), random_network(), Lattice()) for beta in (1, 0.5, 0.0625)),
+        *(TunedScorer(random_networks(*betas), PEOPLE) for betas in ([1], [0.5], [0.0625], [1, 0.25])),
     ],
     ids=str,
 )

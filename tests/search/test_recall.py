@@ -1,6 +1,7 @@
 """The default run: pilot, tuned scorer, audit and profile, and what keeps them safe."""
 
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,8 +19,9 @@ from support.scenes import (
 )
 
 import msr_batch
+from msr_batch.detections.boxes import touching_pairs
 from msr_batch.scorers.profile import Profile
-from msr_batch.scorers.tuned import network
+from msr_batch.scorers.tuned.network import to_bytes
 
 SIDE = 5760  # 900 slices
 
@@ -81,12 +83,25 @@ def test_a_profile_that_does_not_see_the_objects_is_fitted_again(first, run, tmp
     """Its scorer is turned upside down, as if it came from imagery in which squares were the clutter."""
     scene, boxes, earlier = first
     profile = Profile.read(earlier.out)
-    *layers, last = network.from_bytes(profile.fitted.weights)
-    blind = profile.fitted.model_copy(update={"weights": network.to_bytes([*layers, -last])})
+    (network,) = profile.fitted.networks
+    *layers, last = network.matrices()
+    blind = profile.fitted.model_copy(
+        update={"networks": (replace(network, weights=to_bytes([*layers, -last])),)}
+    )
     (tmp_path / "profile").write_bytes(profile.model_copy(update={"fitted": blind}).to_bytes())
     result = run(scene, profile=tmp_path / "profile")
     assert share_found(result, boxes) >= 0.99
     assert "the profile's scorer ranked" in notes(result) and not result.report["exhaustive"]
+
+
+def test_objects_of_two_sizes_each_get_a_network_and_room(run, tmp_path):
+    large = scatter(SIDE, SIDE, 150, side=112, spacing=384)
+    small = scatter(SIDE, SIDE, 900, side=12, spacing=48, seed=1)
+    small = np.delete(small, touching_pairs(small, large + np.array([-8, -8, 8, 8]))[0], axis=0)
+    result = run(write(tmp_path / "scene.tif", plant(plant(ground(SIDE, SIDE), large), small)), budget=0.03)
+    fine, coarse = Profile.read(result.out).fitted.networks
+    assert (fine.beta, coarse.beta) == (0.5, 0.25) and coarse.offset != 0
+    assert share_found(result, large) >= 0.95 and share_found(result, small) >= 0.95
 
 
 def test_a_class_that_the_scorer_cannot_see_is_noticed_and_found(run, tmp_path):
@@ -180,7 +195,7 @@ def test_a_scorer_fitted_to_another_detector_is_not_used(first, run, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"version": 2}', "newer msr-batch"),
+        ('{"version": 3}', "newer msr-batch"),
         ('{"version": 1, "settings": {"beta": 7}, "fitted": null}', "--beta"),
         ('{"version": 1, "settings": {}, "fitted": {"beta": 0.5, "weights": "AAAA"}}', "damaged"),
         (None, "not a profile"),

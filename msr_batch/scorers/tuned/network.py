@@ -1,46 +1,78 @@
-"""A five-layer convolutional network. NumPy gives its gradients, and onnxruntime runs it over images.
+"""A small convolutional network that describes itself, and that onnxruntime runs over images.
 
 Its two outputs are the logit that an object is centred in a window, and the log of its size over USUAL_SIZE.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from math import isqrt, prod
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-CHANNELS = 4  # red, green, blue and MSR
-WINDOW = 32  # the pixels that one output sees
-CELL = 8  # and the step between outputs
+CHANNELS = 3
+CELL = 8  # pixels between outputs
 USUAL_SIZE = 16
-HALO = (WINDOW - CELL) // 2
-_LAYERS = ((4, 2, 16), (3, 2, 24), (3, 2, 48), (3, 1, 64), (1, 1, 2))  # kernel, stride, width
-# The slope of each layer's output below zero. The first keeps magnitudes: an edge is one of either sign.
-_LEAKS = (-1, 0, 0, 0, 1)
-_INPUTS = (CHANNELS, *(width for *_, width in _LAYERS))
-# A layer is one matrix: a row for each (y, x, channel) of its kernel, and a last row of biases.
-SHAPES = tuple((side**2 * _INPUTS[index] + 1, width) for index, (side, _, width) in enumerate(_LAYERS))
-PARAMETERS = sum(map(prod, SHAPES))
 _MIDDLE, _SPREAD = 128, 64
 _STRIP = 16  # rows of cells in one call, so that the layers stay in the processor's cache
 
 
-def to_bytes(layers: Sequence[np.ndarray]) -> bytes:
-    return b"".join(layer.astype("<f4").tobytes() for layer in layers)
+class Layer(NamedTuple):
+    side: int  # of its kernel
+    stride: int
+    width: int
+    leak: int  # the slope of its output below zero
 
 
-def from_bytes(weights: bytes) -> list[np.ndarray]:
-    parts = np.split(np.frombuffer(weights, "<f4").copy(), np.cumsum(list(map(prod, SHAPES)))[:-1])
-    return [part.reshape(shape) for part, shape in zip(parts, SHAPES, strict=True)]
+def shapes_of(layers: Sequence[Layer]) -> list[tuple[int, int]]:
+    """A layer is one matrix: a row for each (y, x, channel) of its kernel, and a last row of biases."""
+    inputs = CHANNELS, *(layer.width for layer in layers)
+    return [(layer.side**2 * inputs[index] + 1, layer.width) for index, layer in enumerate(layers)]
 
 
-def turned(weights: bytes, quarters: int) -> bytes:
-    """The network as it would answer for images turned by these quarters of a circle."""
-    layers = from_bytes(weights)
-    for layer, (side, _, _) in zip(layers, _LAYERS, strict=True):
-        layer[:-1] = np.rot90(layer[:-1].reshape(side, side, -1), quarters).reshape(layer[:-1].shape)
-    return to_bytes(layers)
+def window_of(layers: Sequence[Layer]) -> int:
+    """The pixels that one output sees."""
+    side = 1
+    for layer in reversed(layers):
+        side = (side - 1) * layer.stride + layer.side
+    return side
+
+
+@dataclass(frozen=True)
+class Network:
+    beta: float  # the scale at which it sees an octave
+    layers: tuple[Layer, ...]
+    turns: int  # its answer is the mean over these many quarter turns
+    weights: bytes = field(repr=False)
+    offset: float = 0  # which puts its scores on one scale with those of other networks
+
+    @property
+    def halo(self) -> int:
+        return (window_of(self.layers) - CELL) // 2
+
+    def matrices(self) -> list[np.ndarray]:
+        shapes = shapes_of(self.layers)
+        parts = np.split(np.frombuffer(self.weights, "<f4").copy(), np.cumsum(list(map(prod, shapes)))[:-1])
+        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    def outputs(self, images: np.ndarray, turns: int) -> np.ndarray:
+        """As (2, n, y, x), for 8-bit images (n, y, x, channel) that have a halo around their cells."""
+        runs, halo, parts = [_compiled(self, turn) for turn in range(turns)], 2 * self.halo, []
+        for top in range(0, images.shape[1] - halo, _STRIP * CELL):
+            strip = np.ascontiguousarray(images[:, top : top + _STRIP * CELL + halo].transpose(0, 3, 1, 2))
+            parts.append(np.mean([run(strip) for run in runs], axis=0))
+        return np.concatenate(parts, axis=2)
+
+
+def to_bytes(matrices: Sequence[np.ndarray]) -> bytes:
+    return b"".join(matrix.astype("<f4").tobytes() for matrix in matrices)
+
+
+def turned(matrix: np.ndarray, side: int, quarters: int) -> np.ndarray:
+    """A layer as it would answer for images turned by these quarters of a circle."""
+    kernel = np.rot90(matrix[:-1].reshape(side, side, -1), quarters)
+    return np.vstack([kernel.reshape(matrix[:-1].shape), matrix[-1]])
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -51,88 +83,26 @@ def normalise(pixels: np.ndarray) -> np.ndarray:
     return (pixels - np.float32(_MIDDLE)) / np.float32(_SPREAD)
 
 
-def kernel_columns(values: np.ndarray, layer: int) -> np.ndarray:
-    """For values (channel, y, x, n), a column of what the layer's kernel sees at each of its places."""
-    side, stride, _ = _LAYERS[layer]
-    windows = sliding_window_view(values, (side, side), axis=(1, 2))[:, ::stride, ::stride]
-    return windows.transpose(4, 5, 0, 1, 2, 3).reshape(side * side * len(values), -1)
-
-
-def _scatter(columns: np.ndarray, layer: int, shape: tuple[int, ...]) -> np.ndarray:
-    """The transpose of `kernel_columns`: add each entry to the value that it came from."""
-    side, stride, _ = _LAYERS[layer]
-    channels, height, _, count = shape
-    places = (height - side) // stride + 1
-    taps, values = (
-        columns.reshape(side, side, channels, places, places, count),
-        np.zeros(shape, columns.dtype),
-    )
-    for y, x in np.ndindex(side, side):
-        values[:, y : y + stride * places : stride, x : x + stride * places : stride] += taps[y, x]
-    return values
-
-
-def forward(
-    layers: Sequence[np.ndarray], windows: np.ndarray
-) -> tuple[np.ndarray, Callable[..., list[np.ndarray]]]:
-    """Outputs (2, n) for normalised windows, and a function from a loss's slopes at them to its gradients.
-
-    `windows` is (channel, y, x, n): with n last, every copy moves long runs of memory.
-    """
-    values, columns, gates, shapes = windows, [], [], []
-    for index, (layer, leak) in enumerate(zip(layers, _LEAKS, strict=True)):
-        shapes.append(values.shape)
-        columns.append(kernel_columns(values, index))
-        values = layer[:-1].T @ columns[-1]
-        values += layer[-1, :, None]
-        gates.append((values > 0).view(np.int8) * np.int8(1 - leak) + np.int8(leak))
-        values *= gates[-1]
-        side = isqrt(values.shape[1] // windows.shape[3])
-        values = values.reshape(len(values), side, side, -1)
-
-    def backward(slopes: np.ndarray) -> list[np.ndarray]:
-        gradients, slopes = [], slopes.copy()
-        for index in reversed(range(len(layers))):
-            slopes = slopes.reshape(gates[index].shape)
-            slopes *= gates[index]
-            gradients.append(np.vstack([columns[index] @ slopes.T, slopes.sum(axis=1)]))
-            if index:
-                slopes = _scatter(layers[index][:-1] @ slopes, index, shapes[index])
-        return gradients[::-1]
-
-    return values.reshape(len(values), -1), backward
-
-
-def outputs(weights: bytes, images: np.ndarray) -> np.ndarray:
-    """As (2, n, y, x), for 8-bit images (n, y, x, channel) that have a halo around their cells."""
-    run, rows = _compiled(weights), (images.shape[1] - 2 * HALO) // CELL
-    strips = (images[:, top * CELL : (top + _STRIP) * CELL + 2 * HALO] for top in range(0, rows, _STRIP))
-    return np.concatenate(
-        [run(np.ascontiguousarray(strip.transpose(0, 3, 1, 2))) for strip in strips], axis=2
-    )
-
-
-@lru_cache(maxsize=4)
-def _compiled(weights: bytes) -> Callable[[np.ndarray], np.ndarray]:
+@lru_cache(maxsize=12)
+def _compiled(network: Network, turn: int) -> Callable[[np.ndarray], np.ndarray]:
     from onnx import TensorProto, helper, numpy_helper  # only the workers wait for these
 
     from msr_batch.runtime import session
 
-    layers = from_bytes(weights)
-    layers[0][:-1] /= _SPREAD
-    layers[0][-1] -= _MIDDLE * layers[0][:-1].sum(axis=0)
+    matrices = network.matrices()
+    matrices[0][:-1] /= _SPREAD
+    matrices[0][-1] -= _MIDDLE * matrices[0][:-1].sum(axis=0)
     nodes, constants = [helper.make_node("Cast", ["images"], ["in0"], to=TensorProto.FLOAT)], []
-    for index, (layer, (side, stride, width)) in enumerate(zip(layers, _LAYERS, strict=True)):
-        kernel = layer[:-1].reshape(side, side, -1, width).transpose(3, 2, 0, 1)
+    for index, (side, stride, width, leak) in enumerate(network.layers):
+        matrix = turned(matrices[index], side, turn)
+        kernel = matrix[:-1].reshape(side, side, -1, width).transpose(3, 2, 0, 1)
         constants += [
             numpy_helper.from_array(kernel, f"w{index}"),
-            numpy_helper.from_array(layer[-1], f"b{index}"),
+            numpy_helper.from_array(matrix[-1], f"b{index}"),
         ]
         names = [f"in{index}", f"w{index}", f"b{index}"]
         nodes.append(helper.make_node("Conv", names, [f"out{index}"], strides=[stride, stride]))
-        nodes.append(
-            helper.make_node("LeakyRelu", [f"out{index}"], [f"in{index + 1}"], alpha=float(_LEAKS[index]))
-        )
+        nodes.append(helper.make_node("LeakyRelu", [f"out{index}"], [f"in{index + 1}"], alpha=float(leak)))
     images = helper.make_tensor_value_info("images", TensorProto.UINT8, [None, CHANNELS, None, None])
     output = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
     graph = helper.make_graph(nodes, "tuned", [images], [output], constants)

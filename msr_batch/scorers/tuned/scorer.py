@@ -1,6 +1,6 @@
-"""The tuned scorer: what its network sees of a scene, and the scores that it gives."""
+"""The tuned scorer: a network for each size of object, and one score from them all."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
 import cv2
@@ -9,91 +9,70 @@ import numpy as np
 from msr_batch.grid import PHASE, Lattice, Rect
 from msr_batch.imagery.raster import Patch
 from msr_batch.scorers.protocol import Scores, blank_nodata, window_means
-from msr_batch.scorers.saliency_method import OctaveImage, SaliencyMethod
-from msr_batch.scorers.tuned import network
+from msr_batch.scorers.saliency_method import OctaveImage
+from msr_batch.scorers.tuned.network import CELL, USUAL_SIZE, Network, sigmoid
+from msr_batch.scorers.tuned.scales import for_small_objects
 
-BETAS = (1.0, 0.5, 0.25, 0.125, 0.0625)
-_LARGEST_OBJECTS = (10, 40, 160, 400)  # for each beta but the last, in pixels of the octave
-_FINEST_MSR = 0.25
 _COMPANY = 4  # cells
 
 
-def beta_for(sizes: np.ndarray) -> float:
-    """Finer scales cost more and see less around an object. The window follows: 32 px at the scale."""
-    return BETAS[np.searchsorted(_LARGEST_OBJECTS, np.median(sizes))]
-
-
-def for_small_objects(beta: float) -> bool:
-    return beta > 0.25
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """Colour at `beta`, and MSR from a coarser scale, where it costs little."""
-
-    beta: float
-    contrast: str
-
-    def read(self, image: OctaveImage, rect: Rect) -> tuple[Patch, Rect]:
-        """Mirrored where `rect` leaves the image. Also gives the part inside, which the cover is of."""
-        inside = rect.clip(image.bounds(self.beta))
-        pixels, cover = image.read(self.beta, inside)
-        channels = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
-        channels[..., 3] = self.saliency(image, inside)
+def read_mirrored(image: OctaveImage, beta: float, rect: Rect) -> tuple[Patch, Rect]:
+    """Mirrored where `rect` leaves the image. Also gives the part inside, which the cover is of."""
+    inside = rect.clip(image.bounds(beta))
+    pixels, cover = image.read(beta, inside)
+    if inside != rect:
         left, top, right, bottom = np.abs(np.subtract(rect, inside)).tolist()
-        return Patch(
-            cv2.copyMakeBorder(channels, top, bottom, left, right, cv2.BORDER_REFLECT), cover
-        ), inside
+        pixels = cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_REFLECT)
+    return Patch(pixels, cover), inside
 
-    def saliency(self, image: OctaveImage, rect: Rect) -> np.ndarray:
-        beta = min(self.beta / 2, _FINEST_MSR)
-        factor = self.beta / beta
-        wanted = rect.scale(1 / factor)
-        energy = SaliencyMethod("msr", beta, self.contrast).read(image, wanted).saliency.energy
-        levels = cv2.convertScaleAbs(np.log(energy + np.float32(1)), alpha=32)
-        enlarged = cv2.resize(levels, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
-        return enlarged[rect.within(wanted.scale(factor)).yx]
+
+def stride_for(beta: float) -> int:
+    return min(round(CELL / beta), PHASE)
 
 
 @dataclass(frozen=True)
 class TunedScorer:
-    """A score is the logit that a detection is centred in the cell, as if objects were common."""
+    """A score is the logit that a detection is centred in the cell, as if objects of its size were common."""
 
     name: ClassVar[str] = "tuned"
     map_scale: ClassVar[None] = None
     is_fitted: ClassVar[bool] = True
     upright: ClassVar[bool] = False
-    inputs: Inputs
-    weights: bytes = field(repr=False)
+    networks: tuple[Network, ...]  # finest first
     windows: Lattice  # the detector's
     draft: bool = False
 
     @property
     def lattice(self) -> Lattice:
-        stride = min(round(network.CELL / self.inputs.beta), PHASE)
+        stride = stride_for(self.networks[0].beta)
         return Lattice((stride, stride))
 
     def score(self, image: OctaveImage, cells: Rect) -> Scores:
-        size_xy = np.multiply(self.lattice.stride_xy, self.inputs.beta / network.CELL)
-        # The mean of four turns ranks the last objects so much better that it repays its cost.
-        scores, logs = self._outputs(image, cells, 1 if self.draft else 4, size_xy)
-        sizes = np.exp(logs.clip(-3, 3)) * network.USUAL_SIZE / self.inputs.beta
-        return Scores(scores, sizes=sizes.astype(np.float16))
+        """The network that likes a cell best gives its score and its size."""
+        scores, sizes = self.answer(self.networks[0], image, cells)
+        for network in self.networks[1:]:
+            other, its_sizes = self.answer(network, image, cells)
+            better = other > scores
+            scores[better], sizes[better] = other[better], its_sizes[better]
+        return Scores(scores, sizes=None if self.upright else sizes)
 
-    def _outputs(self, image: OctaveImage, cells: Rect, turns: int, size_xy: np.ndarray) -> list[np.ndarray]:
-        """Their means over `size_xy` of the network's cells. A mean over one interpolates between them."""
-        lattice, scale = self.lattice, self.inputs.beta / network.CELL
-        small_objects = for_small_objects(self.inputs.beta)
+    def answer(self, network: Network, image: OctaveImage, cells: Rect) -> tuple[np.ndarray, np.ndarray]:
+        """Scores and sizes."""
+        lattice, scale = self.lattice, network.beta / CELL
+        small_objects = for_small_objects(network.beta)
+        # In the network's cells. A mean over one of them interpolates between them.
+        size_xy = np.ones(2) if self.upright else np.multiply(lattice.stride_xy, scale)
         wide = lattice.pixels(cells).scale(scale).grow(2 * _COMPANY * small_objects + self.upright)
-        (channels, cover), inside = self.inputs.read(image, wide.scale(network.CELL).grow(network.HALO))
-        turned = (network.turned(self.weights, turn) for turn in range(turns))
-        logits, logs = np.mean([network.outputs(weights, channels[None])[:, 0] for weights in turned], 0)
+        (pixels, cover), inside = read_mirrored(image, network.beta, wide.scale(CELL).grow(network.halo))
+        logits, logs = network.outputs(pixels[None], 1 if self.draft or self.upright else network.turns)[:, 0]
         if small_objects:  # a few pixels say little, but such objects keep company
-            company = cv2.GaussianBlur(network.sigmoid(logits), (4 * _COMPANY + 1,) * 2, _COMPANY)
+            company = cv2.GaussianBlur(sigmoid(logits), (4 * _COMPANY + 1,) * 2, _COMPANY)
             logits += 0.6 * np.log(company + 1e-4)
         centres = [axis * scale for axis in lattice.centres(cells)]
         scores, logs = (window_means(values, None, wide, centres, size_xy) for values in (logits, logs))
-        return [blank_nodata(scores, cover, inside, lattice, cells, self.inputs.beta), logs]
+        scores += network.offset
+        sizes = np.exp(logs.clip(-3, 3)) * USUAL_SIZE / network.beta
+        return blank_nodata(scores, cover, inside, lattice, cells, network.beta), sizes.astype(np.float16)
 
 
 class UprightScorer(TunedScorer):
@@ -104,6 +83,3 @@ class UprightScorer(TunedScorer):
     @property
     def lattice(self) -> Lattice:
         return self.windows
-
-    def score(self, image: OctaveImage, cells: Rect) -> Scores:
-        return Scores(self._outputs(image, cells, 1, np.ones(2))[0])

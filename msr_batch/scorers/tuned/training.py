@@ -1,12 +1,16 @@
 """Fit the network to examples, in seconds on one core."""
 
+from math import prod
+
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from msr_batch.scorers.tuned import network
+from msr_batch.scorers.tuned import gradients, network
 from msr_batch.scorers.tuned.examples import BORDER, Examples
-from msr_batch.scorers.tuned.network import CELL, CHANNELS, HALO, WINDOW, sigmoid
+from msr_batch.scorers.tuned.gradients import LAYERS, SHAPES, WINDOW
+from msr_batch.scorers.tuned.network import CELL, CHANNELS, Network, sigmoid
+from msr_batch.scorers.tuned.scales import turns_for
 
 _OBJECTS, _EMPTY, _UNSEEN = 28, 20, 16  # examples in one step
 _EPOCHS = 3
@@ -19,11 +23,11 @@ _MINING = 0.65  # an example is drawn in proportion to this power of its error
 
 
 def fit(
-    examples: Examples, pixels: np.ndarray, start: bytes | None, steps: int, seed: int, upright: bool
+    examples: Examples, pixels: np.ndarray, start: Network | None, steps: int, seed: int, upright: bool
 ) -> bytes:
     """Weights for the examples, whose chips hold `pixels`. Each epoch dwells on what the last got wrong."""
     rng = np.random.default_rng(seed)
-    optimiser = _Muon(pixels, start, rng)
+    optimiser = _Muon(pixels, start, rng, tied=not upright and turns_for(examples.beta) == 1)
     for epoch, numbers in enumerate(np.array_split(np.arange(steps), _EPOCHS)):
         belief = _belief(optimiser.layers, pixels) if epoch or start else np.full(examples.empty.shape, 0.5)
         for step, (chips, places, targets, sizes) in zip(
@@ -31,7 +35,7 @@ def fit(
         ):
             zooms = np.exp(rng.uniform(-_ZOOM, _ZOOM, len(chips)))
             windows = _windows(pixels, chips, places, zooms, upright, rng)
-            (logits, logs), backward = network.forward(optimiser.layers, windows)
+            (logits, logs), backward = gradients.forward(optimiser.layers, windows)
             misjudged = (logs - np.log(sizes / zooms / network.USUAL_SIZE)).clip(-0.3, 0.3)
             slopes = np.array([sigmoid(logits) - targets, targets * misjudged], np.float32)
             optimiser.step(backward(slopes / len(chips)), _RATE * min((step + 1) / 20, 1 - step / steps))
@@ -39,9 +43,10 @@ def fit(
 
 
 def _belief(layers: list[np.ndarray], pixels: np.ndarray) -> np.ndarray:
-    weights, inner = network.to_bytes(layers), slice(BORDER - HALO, HALO - BORDER)
+    current = Network(1, LAYERS, 1, network.to_bytes(layers))
+    inner = slice(BORDER - current.halo, current.halo - BORDER)
     groups = (pixels[first : first + 16, inner, inner] for first in range(0, len(pixels), 16))
-    return sigmoid(np.concatenate([network.outputs(weights, group)[0] for group in groups]))
+    return sigmoid(np.concatenate([current.outputs(group, 1)[0] for group in groups]))
 
 
 def _draw(examples: Examples, belief: np.ndarray, steps: int, rng: np.random.Generator) -> zip:
@@ -53,7 +58,7 @@ def _draw(examples: Examples, belief: np.ndarray, steps: int, rng: np.random.Gen
 
     x, y = (examples.object_xy // CELL).astype(int).T
     error = np.maximum(examples.targets - belief[examples.object_chips, y, x], 0)
-    objects = pick(examples.targets * (error + 0.02) ** _MINING, _OBJECTS)
+    objects = pick(examples.weights * examples.targets * (error + 0.02) ** _MINING, _OBJECTS)
     # Objects are rare, so an unseen cell that looks plain will do as an empty one, and it adds variety.
     plain, odds = examples.empty | (examples.unseen & (belief <= 0.5)), (belief + 1e-4) ** _MINING
     cells = np.hstack([pick(examples.empty * odds, _EMPTY), pick(plain * odds, _UNSEEN)])
@@ -93,36 +98,65 @@ def _windows(
     map_x, map_y = maps.reshape(2, -1, count)
     windows = np.array(cv2.split(cv2.remap(stack, map_x, map_y, cv2.INTER_LINEAR)), np.float32)
 
-    colour, grey = windows[:3], windows[:3].mean(axis=0)
+    grey = windows.mean(axis=0)
     saturation, gain = np.exp(rng.normal(0, [[0.25], [0.15]], (2, count))).astype(np.float32)
-    colour += grey * (1 / saturation - 1)
-    colour *= saturation * gain * rng.normal(1, 0.02, (3, 1, count)).astype(np.float32)
+    windows += grey * (1 / saturation - 1)
+    windows *= saturation * gain * rng.normal(1, 0.02, (3, 1, count)).astype(np.float32)
     return network.normalise(windows).reshape(CHANNELS, WINDOW, WINDOW, count)
+
+
+def _twins(index: int) -> np.ndarray:
+    """For each weight of a layer, the places of the four that must be equal if no turn is to matter.
+
+    Hidden channels come in fours, each a quarter turn of the one before. Colours and outputs do not turn.
+    """
+    side, _, width, _ = LAYERS[index]
+    places, twins = np.arange(prod(SHAPES[index])).reshape(SHAPES[index]), []
+    for turn in range(4):
+        twin = network.turned(places, side, turn)
+        if index > 0:
+            twin[:-1] = np.roll(twin[:-1].reshape(-1, 4, width), turn, axis=1).reshape(-1, width)
+        if index < len(LAYERS) - 1:
+            twin = np.roll(twin.reshape(len(twin), -1, 4), turn, axis=2).reshape(twin.shape)
+        twins.append(twin)
+    return np.array(twins)
 
 
 class _Muon:
     """Momentum whose every step is made orthogonal, which gets far in few steps."""
 
-    def __init__(self, pixels: np.ndarray, start: bytes | None, rng: np.random.Generator) -> None:
+    def __init__(
+        self, pixels: np.ndarray, start: Network | None, rng: np.random.Generator, tied: bool
+    ) -> None:
+        self._twins = [_twins(index) for index in range(len(LAYERS))] if tied else []
         # Neighbouring pixels are much alike, so the first layer learns from whitened ones.
         sample = network.normalise(pixels[rng.choice(len(pixels), 256), BORDER:-BORDER, BORDER:-BORDER])
-        rows = network.kernel_columns(sample.transpose(3, 1, 2, 0), 0)[:, ::7].T.astype(float)
-        variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
+        rows = gradients.kernel_columns(sample.transpose(3, 1, 2, 0), 0)[:, ::7].T.astype(float)
+        products = rows.T @ rows / len(rows)
+        if tied:  # the whitening must not tell turns apart either
+            orders = self._twins[0][:, :-1, 0] // LAYERS[0].width
+            products = np.mean([products[np.ix_(order, order)] for order in orders], axis=0)
+        variances, axes = np.linalg.eigh(products)
         self._whitening = (axes / np.sqrt(np.abs(variances) + 0.02) @ axes.T).astype(np.float32)
-        self._momenta = [np.zeros(shape, np.float32) for shape in network.SHAPES]
+        self._momenta = [np.zeros(shape, np.float32) for shape in SHAPES]
         if start:
-            self.layers = network.from_bytes(start)
+            self.layers = start.matrices()
         else:
             self.layers = [
-                rng.normal(0, (2 / rows) ** 0.5, (rows, columns)).astype("f4")
-                for rows, columns in network.SHAPES
+                rng.normal(0, (2 / rows) ** 0.5, (rows, columns)).astype("f4") for rows, columns in SHAPES
             ]
             self.layers[0][:-1] = self._whitening @ self.layers[0][:-1]
             self.layers[-1] *= 0.1
+            # A mean of four draws has half their spread.
+            self.layers = [layer * (1 + tied) for layer in self._tied(self.layers)]
 
-    def step(self, gradients: list[np.ndarray], rate: float) -> None:
+    def _tied(self, matrices: list[np.ndarray]) -> list[np.ndarray]:
+        pairs = zip(matrices, self._twins, strict=False)
+        return [matrix.take(twins).mean(axis=0) for matrix, twins in pairs] or matrices
+
+    def step(self, slopes: list[np.ndarray], rate: float) -> None:
         for index, (layer, gradient, momentum) in enumerate(
-            zip(self.layers, gradients, self._momenta, strict=True)
+            zip(self.layers, self._tied(slopes), self._momenta, strict=True)
         ):
             if index == 0:
                 gradient[:-1] = self._whitening @ gradient[:-1]
