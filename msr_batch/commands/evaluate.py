@@ -1,5 +1,6 @@
 """`msr-batch evaluate`: choose what the labels and options allow to be measured, and run it as a job."""
 
+import dataclasses
 from collections.abc import Iterator
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.evaluation.tables import Tables
 from msr_batch.imagery.scene import describe_all
 from msr_batch.imagery.sources.finding import find_sources
+from msr_batch.imagery.sources.source import Source
 from msr_batch.output_folder.manifest import claim
 from msr_batch.output_folder.names import EVALUATION, STORE
 from msr_batch.output_folder.replacing import replacing
@@ -43,16 +45,18 @@ def _score_run(values: dict[str, Any]) -> Evaluation:
     refuse_unfinished(values["results"])
     result = Result.open(values["results"])
     readable = (entry for entry in result.report["scenes"] if entry["status"] != "unreadable")
-    searched = {entry["files"][0]: entry["source"] for entry in readable}
+    searched = {entry["files"][0]: entry for entry in readable}
     placing = {name: result.report["settings"].get(name) for name in ("aoi", "exclude", "height")}
     settings = EvaluateSettings.parse(**{"sources": list(searched)} | placing | values)
     if "detector" in settings.model_fields_set:
         raise SettingsError("give --results or --detector, not both")
     headers_only = settings.model_copy(update={"bands": (1,), "stretch": (0, 1), "gsd": None})
-    scenes, _ = describe_all(find_sources(settings.sources), headers_only)
-    numbers = {searched.get(scene.source.location, scene.name): number for number, scene in enumerate(scenes)}
-    if strangers := numbers.keys() - set(searched.values()):
+    sources = [_as_searched(source, searched) for source in find_sources(settings.sources)]
+    if strangers := {source.name for source in sources} - {entry["source"] for entry in searched.values()}:
         raise SettingsError(f"the run in {result.out} did not search {min(strangers)}")
+    scenes, _ = describe_all(sources, headers_only)
+    numbers = {file.source.name: number for number, scene in enumerate(scenes) for file in scene.files}
+    corners = {file.source.name: file.corner_xy * 2 for scene in scenes for file in scene.files}
     labels = read_labels(settings.labels, scenes, boxes_of_masks=True)
     claim(storage.absolute(settings.out), EVALUATION)
 
@@ -69,9 +73,17 @@ def _score_run(values: dict[str, Any]) -> Evaluation:
     evaluation = Evaluation(settings.out, labels.problems)
     tables = Tables(evaluation, labels.objects, len(scenes), known, settings.class_blind)
     box = table[["x_min", "y_min", "x_max", "y_max"]].to_numpy()
+    box = box + np.reshape([corners[name] for name in table["source"]], (-1, 4))
     found, labelled = tables.objects(table["source"].map(numbers).to_numpy(int), box, table["label"].tolist())
     tables.detection({}, float(result.report["window_share"]), found, table["score"].to_numpy(), labelled)
     return tables.evaluation
+
+
+def _as_searched(source: Source, entries: dict[str, Any]) -> Source:
+    """With the run's name for it, and the date that a catalogue may have given it."""
+    if not (entry := entries.get(source.location)):
+        return source
+    return dataclasses.replace(source, name=entry["source"], date=entry.get("date"))
 
 
 def _no_detector(window: np.ndarray) -> list[Any]:

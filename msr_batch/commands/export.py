@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections import defaultdict
 from typing import Any
 
 from msr_batch import storage
@@ -41,9 +42,17 @@ def export_results(result: Result, formats: Any, target: Any) -> list[str]:
 
 def _scenes_again(result: Result) -> list[Scene]:
     """Those with detections, as the run saw them."""
-    scenes = []
-    for entry in (entry for entry in result.report["scenes"] if entry["detections"]):
-        parts = tuple(entry["files"])
-        source = Source("", parts, tuple(map(str, parts))) if len(parts) > 1 else find_sources(parts)[0]
-        scenes.append(describe_again(dataclasses.replace(source, name=entry["source"]), entry))
-    return scenes
+    images = defaultdict(list)
+    for entry in (entry for entry in result.report["scenes"] if entry["status"] != "unreadable"):
+        images[entry.get("mosaic") or entry["source"]].append(entry)
+    return [
+        describe_again(list(map(_source_again, entries)), entries)
+        for entries in images.values()
+        if any(entry["detections"] for entry in entries)
+    ]
+
+
+def _source_again(entry: dict[str, Any]) -> Source:
+    parts = tuple(entry["files"])
+    source = Source("", parts, tuple(map(str, parts))) if len(parts) > 1 else find_sources(parts)[0]
+    return dataclasses.replace(source, name=entry["source"])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
@@ -14,6 +15,7 @@ from tqdm import tqdm
 from msr_batch.crops.cutting import slice_crops
 from msr_batch.engine.cluster import Workers, connect, local_workers
 from msr_batch.grid import Rect
+from msr_batch.imagery.scene import Scene
 from msr_batch.report.words import counted, duration
 from msr_batch.request import Request, read_request
 from msr_batch.scorers.saliency import surveyor
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from msr_batch.engine.cluster import Client
 
 _TRIAL_SIDE = 2048
+_MOST_SHOWN = 20
 _GOOD_SHARE = 0.25  # of the detector's work, in a default run on sparse objects
 _START, _FITS = 6, 25  # seconds, on any number of workers
 
@@ -39,6 +42,8 @@ class Estimate:
     slots: int
     seconds: float  # of an exhaustive run
     least_seconds: float  # if selection works well
+    images: tuple[str, ...]  # a line on each scene
+    notes: tuple[str, ...]  # on what was left out
 
     def __repr__(self) -> str:
         files, decoded, stored = (
@@ -47,6 +52,10 @@ class Estimate:
         pixels, cores = tqdm.format_sizeof(self.pixels, "px"), counted(self.slots, "core")
         lines = [
             f"{counted(self.scenes, 'scene')}, {pixels}, {counted(self.slices, 'slice')}",
+            *(f"  {line}" for line in self.images[:_MOST_SHOWN]),
+            *[f"  and {self.scenes - _MOST_SHOWN:,} more"] * (self.scenes > _MOST_SHOWN),
+            *(f"Note: {note}." for note in self.notes[:_MOST_SHOWN]),
+            *[f"There are {len(self.notes):,} notes in all."] * (len(self.notes) > _MOST_SHOWN),
             f"Tasks: about {self.tasks:,}",
             f"To read: {files} of files, {decoded} once decoded",
             f"To store: up to {stored}",
@@ -67,9 +76,8 @@ def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
         with connect(settings, client, 0) as connected:
             slots = max(Workers(connected, None).slots(), 1)
 
-    share = np.array(
-        [1 if scene.area is None else scene.area.area / scene.bounds.area for scene in job.scenes]
-    )
+    covered = np.array([s.tiles.covered / s.header.bounds().area if s.tiles else 1 for s in job.scenes])
+    share = np.minimum(covered, [1 if s.area is None else s.area.area / s.bounds.area for s in job.scenes])
     pixels = np.array([scene.header.bounds().area for scene in job.scenes]) * share
     depth = np.array(
         [len(scene.header.colours) * np.dtype(scene.header.dtype).itemsize for scene in job.scenes]
@@ -85,13 +93,33 @@ def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
         pixels=round(pixels.sum()),
         slices=slices,
         tasks=tiles + ceil(pixels @ (levels > 0) / job.tile_size**2) + ceil(slices / MOST_CANVASES),
-        file_bytes=round(share @ [scene.size for scene in job.scenes]),
+        file_bytes=round(share / covered @ [scene.size for scene in job.scenes]),
         decoded_bytes=round(pixels @ depth),
         stored_bytes=round(pixels @ (levels * depth + 4 * beta**2 * (levels > 0))),
         slots=slots,
         seconds=_START + survey + everything,
         least_seconds=_START + survey + (everything if settings.recall == 1 else min(selected, everything)),
+        images=tuple(map(_in_words, job.scenes)),
+        notes=(*request.left_out.notes(), *(f"will skip: {why}" for why in request.unopened.values())),
     )
+
+
+def _in_words(scene: Scene) -> str:
+    header, place = scene.header, scene.header.georeference
+    files = counted(sum(len(file.source.parts) for file in scene.files), "file")
+    bands = (f"{band + 1} {header.colours[band]}".removesuffix(" undefined") for band in scene.view.bands)
+    words = [f"{files} as {counted(len(scene.tiles), 'tile')}" if scene.tiles else files]
+    words.append(f"{header.width:,} x {header.height:,} px")
+    if place and place.crs_wkt:
+        with suppress(Exception):  # a run needs it only for --gsd, which then says what is wrong
+            metres = place.metres_per_pixel(header.width / 2, header.height / 2)
+            sizes = (np.format_float_positional(size, 3, fractional=False, trim="-") for size in metres)
+            words[-1] += f" of {' x '.join(dict.fromkeys(sizes))} m"
+    words += [
+        f"{header.dtype} bands {', '.join(bands)} of {len(header.colours)}",
+        scene.source.date or "no date",
+    ]
+    return f"{scene.name}: {'; '.join(words)}"
 
 
 def _trial(request: Request) -> tuple[float, float]:

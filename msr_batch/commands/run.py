@@ -1,7 +1,9 @@
 """`msr-batch run`, from its checked request to its files."""
 
+import dataclasses
 from typing import TYPE_CHECKING
 
+from msr_batch.digest import digest
 from msr_batch.engine.lease import Lease
 from msr_batch.engine.runner import Runner
 from msr_batch.errors import Outdated, SourceError
@@ -28,10 +30,19 @@ if TYPE_CHECKING:
 from msr_batch.commands.starting import started
 
 
+class _TilesLost(Exception):
+    """A mosaic has changed, so the workers must be given the job again."""
+
+
 def run_job(request: Request, client: "Client | None", submission: str | None = None) -> Result:
     with Lease(request.job.out, submission) as lease:
-        with started(request, client, lease) as runner:
-            search, outcome, pictures = _until_it_holds(request, runner)
+        while True:
+            try:
+                with started(request, client, lease) as runner:
+                    search, outcome, pictures = _until_it_holds(request, runner)
+                break
+            except _TilesLost:
+                request = _without_tiles(request, runner.unreadable)
         lease.confirm()
         result = publish(search, outcome, pictures)
         lease.status.message = str(result)
@@ -134,13 +145,31 @@ def _with_unreadable(
     """The scenes to go on without."""
     scenes = request.job.scenes
     failed = {
-        number: why
+        number: why[0]
         for number, scene in enumerate(scenes)
-        if (why := runner.unreadable.get(scene.source.location))
+        if all(why := [runner.unreadable.get(file.source.location, "") for file in scene.files])
     }
+    if any(scene.without(runner.unreadable) is not scene for scene in scenes):
+        if request.settings.skip_unreadable:
+            raise _TilesLost
+        raise SourceError(f"{error} (--skip-unreadable finishes without that tile)") from None
     wanted = (number for number, scene in enumerate(scenes) if scene.wanted(scene.bounds).area)
     if len(failed) <= len(skipped) or all(number in failed for number in wanted):
         raise error
     if not request.settings.skip_unreadable:
         raise SourceError(f"{error} (--skip-unreadable finishes without that scene)") from None
     return failed
+
+
+def _without_tiles(request: Request, failed: dict[str, str]) -> Request:
+    """They become gaps. What was stored of their mosaics no longer serves."""
+    scenes, copies, unopened = [], [], dict(request.unopened)
+    for old, copy in zip(request.job.scenes, request.job.copies, strict=True):
+        scenes.append(new := old.without(failed))
+        if new is not old:
+            sources = (tile.source for tile in old.tiles if tile.source.location in failed)
+            unopened |= {source.name: failed[source.location] for source in sources}
+            copy = copy and dataclasses.replace(copy, path=copy.path[:-8] + digest(copy, new.fingerprint)[:8])
+        copies.append(copy)
+    job = dataclasses.replace(request.job, scenes=tuple(scenes), copies=tuple(copies))
+    return dataclasses.replace(request, job=job, unopened=unopened)

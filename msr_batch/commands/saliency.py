@@ -42,7 +42,7 @@ def write_maps(values: dict[str, Any], client: Client | None) -> list[str]:
     settings = MapSettings.parse(**values)
     check_cluster(settings, client is not None)
     options = SceneOptions().with_defaults(settings.given())
-    scenes, _ = describe_all(find_sources(settings.sources, settings.bands), options)
+    scenes, _ = describe_all(find_sources(settings.sources, settings.bands), options, join=False)
     kind = _ENDINGS.get(storage.suffix(settings.out), settings.format)
     method = SaliencyMethod.of(settings.scorer, settings)
     targets = _targets(settings, scenes, kind)

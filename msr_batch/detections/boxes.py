@@ -106,6 +106,13 @@ def suppressors(count: int, better: np.ndarray, worse: np.ndarray) -> np.ndarray
     return np.array(staying, np.intp)
 
 
+def components(count: int, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """A number for each entry, the same for those that a chain of pairs links."""
+    from scipy.sparse import coo_array, csgraph  # slow to import
+
+    return csgraph.connected_components(coo_array((np.ones(len(i)), (i, j)), (count, count)), False)[1]
+
+
 def matching_pairs(a: np.ndarray, b: np.ndarray, a_groups: Groups = 0, b_groups: Groups = 0) -> Pairs:
     """Every pair that overlaps enough to be one object (the thesis's equation 5.1), the best first."""
     i, j = touching_pairs(a, b, a_groups, b_groups)

@@ -11,6 +11,7 @@ import shapely
 
 from msr_batch import storage
 from msr_batch.detections import shapes
+from msr_batch.detections.files import Files, in_source_pixels
 from msr_batch.detections.georeference import footprints, layer_crs
 from msr_batch.imagery.places.georeference import crs_of
 from msr_batch.imagery.scene import Scene
@@ -19,7 +20,8 @@ FORMAT_VERSION = 1
 CORNERS = ("x_min", "y_min", "x_max", "y_max")
 _BOX_FIELDS = dict.fromkeys(CORNERS, pa.float64())
 _ROW_GROUP = 2**16
-_Columns = Callable[[np.ndarray, np.ndarray, np.ndarray], list[Any]]  # from records, boxes and corners
+# From records, their files' numbers, and their boxes and corners in those files.
+_Columns = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], list[Any]]
 
 
 def write_detections(
@@ -29,36 +31,37 @@ def write_detections(
     fields = {"label": pa.string(), "score": pa.float64(), **_BOX_FIELDS, "georeferenced": pa.bool_()}
     if turned := shapes.is_turned(found).any():
         fields["corners"] = pa.list_(pa.float64())
+    files = Files(scenes)
+    dates = np.array([file.source.date for file in files.all], object)
+    if dated := any(dates):
+        fields["date"] = pa.string()
     crs, references = layer_crs(scenes), (scene.header.georeference for scene in scenes)
     placed = np.array([bool(each and (each.crs_wkt or not crs)) for each in references])
 
-    def columns(rows: np.ndarray, box: np.ndarray, corners: np.ndarray) -> list[Any]:
+    def columns(rows: np.ndarray, file: np.ndarray, box: np.ndarray, corners: np.ndarray) -> list[Any]:
         classes, which = np.unique(rows["label"], return_inverse=True)
         names = np.array([labels.get(label, str(label)) for label in classes.tolist()], object)[which]
         outline = [corners.reshape(-1, 8).tolist()] if turned else []
-        return [names, rows["score"], *box.T, placed[rows["scene"]], *outline]
+        return [names, rows["score"], *box.T, placed[rows["scene"]], *outline, *[dates[file]] * dated]
 
-    _write(location, found, scenes, fields, columns)
+    _write(location, found, files.holding(found), files, fields, columns)
 
 
 def write_searched(location: str, rects: np.ndarray, scenes: Sequence[Scene]) -> None:
-    _write(location, rects, scenes, _BOX_FIELDS, lambda rows, box, corners: list(box.T))
-
-
-def in_source_pixels(found: np.ndarray, scenes: Sequence[Scene]) -> tuple[np.ndarray, np.ndarray]:
-    """Their boxes and their corners, which differ from those in the scenes' pixels under `--gsd`."""
-    numbers, which = np.unique(found["scene"], return_inverse=True)
-    chosen = [scenes[number] for number in numbers.tolist()]
-    zoom = np.reshape([each.zoom_xy for each in chosen], (-1, 2))[which]
-    size = np.reshape([each.header.bounds()[2:] for each in chosen], (-1, 2))[which]
-    box = np.minimum(found["box"] / np.tile(zoom, 2), np.tile(size, 2))
-    return box, shapes.corners(found) / zoom[:, None]
+    files = Files(scenes)
+    _write(location, *files.cut(rects), files, _BOX_FIELDS, lambda rows, file, box, corners: list(box.T))
 
 
 def _write(
-    location: str, found: np.ndarray, scenes: Sequence[Scene], fields: dict[str, Any], columns: _Columns
+    location: str,
+    found: np.ndarray,
+    numbers: np.ndarray,
+    files: Files,
+    fields: dict[str, Any],
+    columns: _Columns,
 ) -> None:
-    crs, sources = layer_crs(scenes), np.array([scene.name for scene in scenes], object)
+    scenes, sources = files.scenes, np.array([file.source.name for file in files.all], object)
+    crs = layer_crs(scenes)
     column = {
         "encoding": "WKB",
         "geometry_types": ["Polygon"],
@@ -70,8 +73,10 @@ def _write(
     schema = pa.schema({"source": pa.string(), **fields, "geometry": pa.binary()}, metadata)
     with storage.writing(location) as path, pq.ParquetWriter(path, schema, compression="zstd") as writer:
         for start in range(0, len(found), _ROW_GROUP):
-            rows = found[start : start + _ROW_GROUP]
+            rows, file = found[start : start + _ROW_GROUP], numbers[start : start + _ROW_GROUP]
             box, corners = in_source_pixels(rows, scenes)
             geometry = shapely.to_wkb(footprints(corners, rows["scene"], scenes, crs))
-            values = [sources[rows["scene"]], *columns(rows, box, corners), geometry]
+            origin = files.corners_xy[file]
+            own = columns(rows, file, box - np.tile(origin, 2), corners - origin[:, None])
+            values = [sources[file], *own, geometry]
             writer.write_table(pa.table(values, schema=schema))

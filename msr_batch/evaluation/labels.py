@@ -16,6 +16,7 @@ from msr_batch.evaluation import formats
 from msr_batch.evaluation.classes import folded
 from msr_batch.evaluation.formats import ImageLabels
 from msr_batch.evaluation.masks import mask_objects
+from msr_batch.grid import Rect
 from msr_batch.imagery.scene import Scene
 from msr_batch.locations import as_shown
 from msr_batch.output_folder.manifest import without_outputs
@@ -29,33 +30,41 @@ _MASKS = {".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg"}
 
 class Labels(NamedTuple):
     objects: np.ndarray  # in the scenes' pixels
-    masks: dict[int, str]  # the location of each scene's
+    masks: dict[int, str]  # locations, by the number of the file that each labels
     problems: list[str]
 
 
 def read_labels(path: str, scenes: Sequence[Scene], boxes_of_masks: bool) -> Labels:
+    # A vector layer labels whole scenes, and the other kinds label each file.
+    holders = [(number, tile) for number, scene in enumerate(scenes) for tile in scene.files]
+    images = [scenes[number].alone(tile) for number, tile in holders]
     with explained(SourceError, f"cannot read the labels {path}", path):
-        files = _files(storage.absolute(path), scenes)
+        files = _files(storage.absolute(path), images)
     rows, masks, problems, owners = [], {}, list[str](), dict[int, str]()
-    index, names_in = _Index(scenes), cache(formats.yolo_names)
+    index, names_in = _Index(images), cache(formats.yolo_names)
+    frames: list[Rect] = []  # of each row's image
     for file in files:
         with explained(SourceError, f"cannot read the labels {file}", file):
             for image in _read(file, scenes, names_in, problems):
-                scene = index.find(image.names) if image.scene is None else image.scene
-                if scene is None and len(files) == len(scenes) == 1 and image.mask:
-                    scene = 0
-                if scene is None:
-                    problems.append(f"{file} names {image.names[0]}, which is not among the images")
-                    continue
-                if image.scene is None and (first := owners.setdefault(scene, file)) != file:
-                    name = scenes[scene].name
-                    raise ValueError(f"{first} labels {name} too; give the folder of one of them")
-                if image.mask:
-                    masks[scene] = image.mask
-                    image = mask_objects(image, scenes[scene]) if boxes_of_masks else image
-                rows += _placed(image, scene, scenes[scene], file, problems)
+                if image.scene is not None:
+                    number, own = image.scene, scenes[image.scene]
+                    frame = own.header.bounds()
+                else:
+                    at = 0 if len(files) == len(images) == 1 and image.mask else index.find(image.names)
+                    if at is None:
+                        problems.append(f"{file} names {image.names[0]}, which is not among the images")
+                        continue
+                    number, own, frame = holders[at][0], images[at], holders[at][1].rect
+                    if (first := owners.setdefault(at, file)) != file:
+                        raise ValueError(f"{first} labels {own.name} too; give the folder of one of them")
+                    if image.mask:
+                        masks[at] = image.mask
+                        image = mask_objects(image, own) if boxes_of_masks else image
+                rows += _placed(image, number, scenes[number], frame, own.name, file, problems)
+                frames += [frame.scale(*own.zoom_xy)] * (len(rows) - len(frames))
     objects, spellings = np.array(rows, LABEL), dict[str, str]()
     objects["name"] = [spellings.setdefault(folded(name), name) for name in objects["name"]]
+    objects = _joined(objects, np.array(frames)) if len(images) > len(scenes) and rows else objects
     problems = list(map(as_shown, _with_duplicates(problems, objects, scenes)))
     if not rows and (boxes_of_masks or not masks):
         raise SourceError(": ".join([f"no label in {path} lies in any of the images", *problems[:1]]))
@@ -64,6 +73,24 @@ def read_labels(path: str, scenes: Sequence[Scene], boxes_of_masks: bool) -> Lab
             f"every label in {path} is marked as a crowd or as difficult, so there is nothing to count"
         )
     return Labels(objects, masks, problems)
+
+
+def _joined(objects: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Two tiles' labels are of one object if they agree where those tiles meet."""
+    group = (
+        np.unique(objects["name"], return_inverse=True)[1] * (objects["scene"].max() + 1) + objects["scene"]
+    )
+    box, near = (each + _OVERHANG * boxes.OUTWARD for each in (objects["box"], frames))
+    i, j = boxes.touching_pairs(box, box, group, group)
+    seam = boxes.intersection(near[i], near[j])
+    agreement = boxes.iou(boxes.intersection(box[i], seam), boxes.intersection(box[j], seam))
+    same = (frames[i] != frames[j]).any(axis=1) & (agreement >= boxes.MATCH)
+    which = boxes.components(len(objects), i[same], j[same])
+    joined = objects[np.unique(which, return_index=True)[1]]
+    np.minimum.at(joined["box"][:, :2], which, objects["box"][:, :2])
+    np.maximum.at(joined["box"][:, 2:], which, objects["box"][:, 2:])
+    np.logical_and.at(joined["ignored"], which, objects["ignored"])
+    return joined
 
 
 def _with_duplicates(problems: list[str], objects: np.ndarray, scenes: Sequence[Scene]) -> list[str]:
@@ -121,24 +148,27 @@ def _read(
         raise ValueError("give COCO .json, YOLO .txt, Pascal VOC .xml, a vector layer or masks")
 
 
-def _placed(image: ImageLabels, number: int, scene: Scene, file: str, problems: list[str]) -> list[tuple]:
-    bounds = np.array(scene.header.bounds())
-    box = np.array(image.boxes, float).reshape(-1, 4) * (np.tile(bounds[2:], 2) if image.relative else 1)
+def _placed(
+    image: ImageLabels, number: int, scene: Scene, frame: Rect, title: str, file: str, problems: list[str]
+) -> list[tuple]:
+    """`frame` is where the labelled image, called `title`, lies in the scene."""
+    bounds, size_xy = np.array(scene.header.bounds().within(frame)), (frame.width, frame.height)
+    box = np.array(image.boxes, float).reshape(-1, 4) * (np.tile(size_xy, 2) if image.relative else 1)
     if not np.isfinite(box).all():
         raise ValueError("a box's coordinates must be numbers")
-    if all(image.size_xy) and image.size_xy != scene.header.bounds()[2:]:
+    if all(image.size_xy) and image.size_xy != size_xy:
         width, height = image.size_xy
-        problems.append(f"{file} says that {scene.name} is {width} x {height} px, and it is not")
+        problems.append(f"{file} says that {title} is {width} x {height} px, and it is not")
     rows = []
     for whole, name, ignored in zip(box, image.classes, image.ignored or [False] * len(box), strict=True):
         part = boxes.intersection(whole, bounds)
         what = f"{file}: the box {whole.round(1).tolist()}"
         if not boxes.area(part):
-            problems.append(f"{what} is empty or lies outside {scene.name}, and was left out")
+            problems.append(f"{what} is empty or lies outside {title}, and was left out")
             continue
         if boxes.room(whole, bounds).min() < -_OVERHANG:
-            problems.append(f"{what} lies partly outside {scene.name}, and was cut to it")
-        placed = part * np.tile(scene.zoom_xy, 2)
+            problems.append(f"{what} lies partly outside {title}, and was cut to it")
+        placed = (part + frame[:2] * 2) * np.tile(scene.zoom_xy, 2)
         if scene.reaches(shapely.points([boxes.centres(placed)]))[0]:
             rows.append((number, placed, " ".join(normalize("NFC", name).split()) or "object", ignored))
     return rows

@@ -27,13 +27,15 @@ def compare_maps(
 ) -> None:
     job, variants = scores.job, [each for each in variants if each.scorer not in WITHOUT_MAP]
     methods, tasks, scenes = [SaliencyMethod.of(each.scorer, each) for each in variants], [], []
-    for scene, location in masks.items():
+    files = [(scene, file) for scene, each in enumerate(job.scenes) for file in each.files]
+    for number, location in masks.items():
+        scene, file = files[number]
         with explained(SourceError, f"cannot use the mask {location}"):
-            mask = open_mask(location, job.scenes[scene])
+            mask = open_mask(location, job.scenes[scene].alone(file))
         octave = int(job.octaves.first_of(np.array(scene)))
-        for tile in mask.bounds.split(job.tile_size, job.tile_size):
-            tasks.append(Task(count_values, (octave, mask, tile, methods), None, tile.area))
-            scenes.append(scene)
+        for tile in file.rect.split(job.tile_size, job.tile_size):
+            tasks.append(Task(count_values, (octave, mask, file.rect, tile, methods), None, tile.area))
+            scenes.append(number)
     by_scene = defaultdict(list)
     for scene, record in zip(scenes, scores.runner.run("saliency", tasks), strict=True):
         by_scene[scene].append(record)
@@ -46,10 +48,10 @@ def compare_maps(
 
 
 def count_values(
-    workspace: Workspace, octave: int, mask: Scene, tile: Rect, methods: list[SaliencyMethod]
+    workspace: Workspace, octave: int, mask: Scene, frame: Rect, tile: Rect, methods: list[SaliencyMethod]
 ) -> Record:
     """For each map: how many pixels of each value lie inside the mask and outside it, and those values."""
-    inside, record = marked(mask, tile), {}
+    inside, record = marked(mask, tile.within(frame)), {}
     for index, method in enumerate(methods):
         values = method.picture(workspace.octave(octave), tile, 1)
         valid, codes = ~np.isnan(values), np.abs(values).view(np.uint32) >> _DROPPED_BITS

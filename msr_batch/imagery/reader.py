@@ -12,7 +12,8 @@ from msr_batch.errors import OutputError, explained
 from msr_batch.grid import Octave, Rect
 from msr_batch.imagery.levels.resample import halve, rescale
 from msr_batch.imagery.raster import SMALL_SCENE, Header, Patch, Raster, assemble
-from msr_batch.imagery.scene import Scene, source_errors
+from msr_batch.imagery.scene import Scene
+from msr_batch.imagery.sources.failures import source_errors
 from msr_batch.imagery.sources.remote import BlockCache
 from msr_batch.imagery.values.fill import Fill, find_fills, locate, without_fill
 

@@ -1,12 +1,13 @@
 """Describe the scenes of a job, without reading them whole."""
 
 import dataclasses
+import sys
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -14,13 +15,18 @@ from msr_batch import storage
 from msr_batch.config import SceneOptions
 from msr_batch.digest import digest
 from msr_batch.errors import SettingsError, SourceError, explained
-from msr_batch.grid import Rect
+from msr_batch.grid import Rect, hull_of
 from msr_batch.imagery.formats.containers import SeveralImages
 from msr_batch.imagery.formats.gdal_raster import GdalRaster, unplaced_is_fine
 from msr_batch.imagery.levels.overviews import sound_levels
+from msr_batch.imagery.mosaic.dates import day_in
+from msr_batch.imagery.mosaic.joining import images_of
+from msr_batch.imagery.mosaic.raster import Mosaic, header_of, open_tile
+from msr_batch.imagery.mosaic.tiles import Tile, Tiles
 from msr_batch.imagery.places.area_text import brief
 from msr_batch.imagery.raster import Header, Patch, Raster, with_nodata
 from msr_batch.imagery.sources.bands import sources_in
+from msr_batch.imagery.sources.failures import source_errors
 from msr_batch.imagery.sources.parts import info_of
 from msr_batch.imagery.sources.remote import BlockCache, version_of
 from msr_batch.imagery.sources.source import Source
@@ -39,11 +45,13 @@ _LONGEST_ROW = 2**20  # bytes, in a scene that is not tiled
 _MOST_ZOOM = 16
 _SHARING = 16  # the scenes that a shared stretch is measured on
 _REQUESTS = 32  # at once
+_ALPHAS_TRIED = 8  # tiles of a mosaic
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Scene:
-    source: Source
+    source: Source  # of a mosaic, its first tile, under a name for all
     header: Header
     view: View
     fingerprint: str  # changes when the source does
@@ -52,6 +60,12 @@ class Scene:
     area: "shapely.Geometry | None" = None  # of interest, in the scene's pixels
     nodata: float | str | None = None  # as the user gave it
     excluded: "shapely.Geometry | None" = None  # in the scene's pixels
+    tiles: Tiles = dataclasses.field(default_factory=Tiles)  # if it is a mosaic
+
+    @property
+    def files(self) -> Tiles:
+        """What the results call sources: its tiles, or itself."""
+        return self.tiles or Tiles([Tile(self.source, self.header, self.fingerprint, self.size)])
 
     @property
     def name(self) -> str:
@@ -62,6 +76,11 @@ class Scene:
         return self.header.bounds().scale(*self.zoom_xy)
 
     @property
+    def is_partial(self) -> bool:
+        """Whether parts of it need never be read."""
+        return self.area is not None or bool(self.tiles and self.header.masked)
+
+    @property
     def identity(self) -> str:
         """Changes when what the detector sees may."""
         area = None if self.area is None else self.area.wkb
@@ -69,13 +88,33 @@ class Scene:
         return digest(self.fingerprint, self.view, self.zoom_xy, area, *excluded)
 
     def open(self, cache: BlockCache | None = None) -> Raster:
+        if self.tiles:
+            return Mosaic(self.tiles, self.header, self.nodata, cache)
         return with_nodata(self.source.open(self.source.remotes(cache)), self.nodata)
 
     def viewed(self, **changes: Any) -> "Scene":
         return dataclasses.replace(self, view=dataclasses.replace(self.view, **changes))
 
+    def alone(self, tile: Tile) -> "Scene":
+        """One of its files, as a scene."""
+        own = tile.source, tile.header, self.view, tile.fingerprint, tile.size
+        return Scene(*own, self.zoom_xy, nodata=self.nodata) if self.tiles else self
+
+    def without(self, failed: Mapping[str, str]) -> "Scene":
+        """With gaps for the tiles at these locations, unless none would be left."""
+        kept = Tiles(tile for tile in self.tiles if tile.source.location not in failed)
+        if len(kept) in (0, len(self.tiles)):
+            return self
+        header = dataclasses.replace(self.header, masked=True)
+        return dataclasses.replace(self, tiles=kept, header=header, fingerprint=_fingerprint(kept, header))
+
     def wanted(self, rect: Rect, scale: float = 1) -> Rect:
-        """The part of a rectangle, at some scale, that the area of interest reaches."""
+        """The part of a rectangle, at some scale, that its files and the area of interest reach."""
+        if self.tiles:
+            across, down = (scale * zoom for zoom in self.zoom_xy)
+            if not len(under := self.tiles.under(rect.scale(1 / across, 1 / down))):
+                return Rect(*rect[:2], *rect[:2])
+            rect = hull_of(self.tiles.rects[under]).scale(across, down).clip(rect)
         if self.area is None:
             return rect
         import shapely
@@ -96,43 +135,18 @@ class Scene:
         return reaching(shapes, self.area, self.excluded)
 
 
-@contextmanager
-def source_errors(source: Source, what: str) -> Iterator[None]:
-    try:
-        with explained(SourceError, what, *source.parts):
-            yield
-    except SourceError as error:
-        error.source = source.location
-        raise
-
-
-def describe_all(sources: Sequence[Source], options: SceneOptions) -> tuple[list[Scene], dict[Source, str]]:
-    """Also gives why each source that was skipped could not be opened."""
+def describe_all(
+    sources: Sequence[Source], options: SceneOptions, join: bool = True
+) -> tuple[list[Scene], dict[Source, str]]:
+    """Tiles are joined. Also gives why each source that was skipped could not be opened."""
     area, excluded = None, []
     if options.aoi or options.exclude:
         from msr_batch.imagery.places.area import Area
 
         area = Area.read(options.aoi) if options.aoi else None
         excluded = [Area.read(text, "--exclude") for text in options.exclude or ()]
-    skipped: dict[Source, str] = {}
-
-    def attempt(source: Source) -> list[Scene]:
-        try:
-            return [_placed(describe(source, options), options, area, excluded)]
-        except SeveralImages as file:
-            inner = sources_in(source, file.images, options.bands)
-            return [scene for each in inner for scene in attempt(each)]
-        except SourceError as error:
-            if not options.skip_unreadable:
-                raise
-            skipped[source] = str(error)
-            return []
-
-    threads = _REQUESTS if any(storage.is_url(source.location) for source in sources) else 1
-    # Each thread silences this warning too, and would otherwise restore it under another.
-    with unplaced_is_fine(), ThreadPoolExecutor(threads) as pool:
-        scenes = [scene for found in pool.map(attempt, sources) for scene in found]
-    skipped = dict(sorted(skipped.items(), key=lambda item: item[0].name))
+    scenes, skipped = _scenes(sources, options, join)
+    scenes = [_placed(scene, options, area, excluded) for scene in scenes]
     if not scenes:
         raise SourceError(next(iter(skipped.values())))
     if all(scene.area is not None and not scene.area.area for scene in scenes):
@@ -145,46 +159,159 @@ def describe_all(sources: Sequence[Source], options: SceneOptions) -> tuple[list
     return _with_one_stretch(scenes) if options.stretch == "shared" else scenes, skipped
 
 
+def _scenes(
+    sources: Sequence[Source], options: SceneOptions, join: bool
+) -> tuple[list[Scene], dict[Source, str]]:
+    """In the order of their first files."""
+    failed: dict[str, str] = {}  # why, by location
+
+    def attempt(action: Callable[..., T], *arguments: Any) -> T | None:
+        try:
+            return action(*arguments)
+        except SourceError as error:
+            if isinstance(error, SeveralImages) or not (options.skip_unreadable and error.source):
+                raise
+            failed[error.source] = str(error)
+            return None
+
+    def opened(source: Source, alone: bool = len(sources) == 1) -> list[tuple[Source, Scene | Tile | None]]:
+        try:
+            return [(source, attempt(_opened, source, options, join and not alone))]
+        except SeveralImages as file:
+            inner = sources_in(source, file.images, options.bands)
+            return [pair for each in inner for pair in opened(each, alone and len(inner) == 1)]
+
+    def scene_of(tiles: Tiles) -> Scene | None:
+        if len(tiles) == 1:
+            return attempt(describe, tiles[0].source, options)
+        return attempt(_mosaic, tiles, options)
+
+    threads = _REQUESTS if any(storage.is_url(source.location) for source in sources) else 1
+    # Each thread silences this warning too, and would otherwise restore it under another.
+    with unplaced_is_fine(), ThreadPoolExecutor(threads) as pool:
+        found = [pair for pairs in pool.map(opened, sources) for pair in pairs]
+        scenes = [each for _, each in found if isinstance(each, Scene)]
+        waiting = [each for _, each in found if isinstance(each, Tile)]
+        while waiting:  # again, for the neighbours of a tile whose pixels have proved unreadable
+            images = attempt(images_of, waiting) or []
+            made = list(filter(None, pool.map(scene_of, images)))
+            done = {tile.source.name for scene in made for tile in scene.files}
+            waiting = [t for t in waiting if t.source.name not in done and t.source.location not in failed]
+            scenes += made
+    order = {source.name: number for number, (source, _) in enumerate(found)}
+    skipped = {source: failed[source.location] for source, _ in found if source.location in failed}
+    return sorted(scenes, key=lambda scene: order[scene.files[0].source.name]), skipped
+
+
 def describe(source: Source, options: SceneOptions) -> Scene:
+    scene = _opened(source, options, may_join=False)
+    assert isinstance(scene, Scene)
+    return scene
+
+
+def _opened(source: Source, options: SceneOptions, may_join: bool) -> Scene | Tile:
+    """Of what may be a tile, only the header is read."""
     with source_errors(source, f"cannot open {source.name}"):
-        remotes = source.remotes()
-        with closing(source.open(remotes)) as raster:
-            _check_limits(raster)
-            if isinstance(raster, GdalRaster) and raster.alpha_is_data():
+        remotes, view = source.remotes(), None
+        with closing(source.open(remotes)) as own:
+            raster = with_nodata(own, options.nodata)
+            header, place = raster.header, raster.header.georeference
+            _check_limits(header)
+            if may_join and place and place.transform and not source.is_zarr:
+                crs = place.crs_wkt and sys.intern(place.crs_wkt)  # so that workers are sent one copy
+                header = dataclasses.replace(header, georeference=dataclasses.replace(place, crs_wkt=crs))
+            elif _alpha_is_data(own):
                 return describe(dataclasses.replace(source, alpha=False), options)
-            named = source.is_just(options.bands)
-            files, raster = _files(source, raster), with_nodata(raster, options.nodata)
-            header = raster.header
-            view = view_of(raster, choose_bands(header, ("all",) if named else options.bands), options)
-            if not source.is_zarr:
-                header = dataclasses.replace(header, levels=sound_levels(raster, view.shown))
+            else:
+                if isinstance(own, GdalRaster) and header.access != "stream":  # fails if it is cut short
+                    own.read(0, Rect(header.width - 1, header.height - 1, header.width, header.height), (0,))
+                header, view = _viewed(raster, source, options)
+            files = _files(source, own)
         entries = tuple(tuple(sorted(remote.used)) if remote else () for remote in remotes)
     # What cannot be told to be unchanged counts as changed.
     versions = [version_of(info) if info else uuid.uuid4().hex for info in files]
     fingerprint = digest(list(map(shown, source.parts)), versions, entries, header, options.nodata)
     size = sum(info["size"] for info in files if info) + sum(entry.size for part in entries for entry in part)
-    source = dataclasses.replace(source, entries=entries)
+    source = dataclasses.replace(source, entries=entries, date=source.date or day_in(source.name))
+    if view is None:
+        return Tile(source, header, fingerprint, size)
     return Scene(source, header, view, fingerprint, size, nodata=options.nodata)
 
 
-def describe_again(source: Source, reported: dict[str, Any]) -> Scene:
-    """As the run saw it, by its entry in `report.json`."""
+def _alpha_is_data(raster: Raster) -> bool:
+    return isinstance(raster, GdalRaster) and raster.alpha_is_data()
+
+
+def _viewed(raster: Raster, source: Source, options: SceneOptions) -> tuple[Header, View]:
+    """What takes samples of pixels: the stretch, the fill, and which overviews are sound."""
+    header = raster.header
+    named = source.is_just(options.bands)
+    view = view_of(raster, choose_bands(header, ("all",) if named else options.bands), options)
+    if not source.is_zarr:
+        header = dataclasses.replace(header, levels=sound_levels(raster, view.shown))
+    return header, view
+
+
+def _mosaic(tiles: Tiles, options: SceneOptions) -> Scene:
+    tiles = _with_true_alpha(tiles, options)
+    source = dataclasses.replace(tiles[0].source, name=f"{tiles[0].source.name} and {len(tiles) - 1:,} more")
+    # No one file is at fault here, unless it says so itself.
+    with explained(SourceError, f"cannot open {source.name}"):
+        _check_side(header := header_of(tiles))
+        with closing(Mosaic(tiles, header, options.nodata)) as raster:
+            header, view = _viewed(raster, source, options)
+    size = sum(tile.size for tile in tiles)
+    return Scene(source, header, view, _fingerprint(tiles, header), size, nodata=options.nodata, tiles=tiles)
+
+
+def _with_true_alpha(tiles: Tiles, options: SceneOptions) -> Tiles:
+    """If a few tiles show that their "alpha" band is data, it is in all."""
+    for tile in tiles[:: -(-len(tiles) // _ALPHAS_TRIED)] if tiles[0].header.masked else ():
+        with (
+            source_errors(tile.source, f"cannot read {tile.source.name}"),
+            closing(open_tile(tile)) as raster,
+        ):
+            if _alpha_is_data(raster):
+                sources = [dataclasses.replace(each.source, alpha=False) for each in tiles]
+                return _tiles_at(sources, [each.corner_xy for each in tiles], options)
+    return tiles
+
+
+def _tiles_at(sources: Sequence[Source], corners: Sequence[Sequence[int]], options: SceneOptions) -> Tiles:
+    opened = [_opened(source, options, may_join=True) for source in sources]
+    tiles = (each if isinstance(each, Tile) else each.files[0] for each in opened)
+    return Tiles(tile.at(*corner) for tile, corner in zip(tiles, corners, strict=True))
+
+
+def _fingerprint(tiles: Tiles, header: Header) -> str:
+    return digest([(tile.fingerprint, tile.corner_xy) for tile in tiles], header)
+
+
+def describe_again(sources: Sequence[Source], entries: Sequence[dict[str, Any]]) -> Scene:
+    """As the run saw it, by the entries of its files in `report.json`."""
+    reported = entries[0]
     options = SceneOptions.parse(**{name: reported.get(name) for name in ("bands", "stretch", "nodata")})
-    scene, scaling = describe(source, options), tuple(map(tuple, reported.get("scaling") or ()))
-    return scene.viewed(scaling=scaling)
+    if reported.get("mosaic"):
+        scene = _mosaic(_tiles_at(sources, [entry["offset"] for entry in entries], options), options)
+    else:
+        scene = describe(sources[0], options)
+    return scene.viewed(scaling=tuple(map(tuple, reported.get("scaling") or ())))
 
 
-def _check_limits(raster: Raster) -> None:
-    header, (_, _, width, height) = raster.header, raster.header.bounds()
+def _check_side(header: Header) -> None:
+    width, height = header.width, header.height
     if not 0 < min(width, height) <= max(width, height) <= LARGEST_SIDE:
         raise ValueError(f"it is {width} x {height} px, and a side may be 1 to {LARGEST_SIDE:,}")
+
+
+def _check_limits(header: Header) -> None:
+    _check_side(header)
+    width = header.width
     if len(header.colours) > MOST_BANDS:
         raise ValueError(f"it has {len(header.colours)} bands, and may have up to {MOST_BANDS:,}")
     row_bytes = width * len(header.colours) * np.dtype(header.dtype).itemsize
     if header.access != "tiles" and row_bytes > _LONGEST_ROW:
         raise ValueError(f"it is not tiled, and its rows of {width} px take over 1 MB; save it as a COG")
-    if isinstance(raster, GdalRaster) and header.access != "stream":
-        raster.read(0, Rect(width - 1, height - 1, width, height), (0,))  # fails if the file is cut short
 
 
 def _with_one_stretch(scenes: list[Scene]) -> list[Scene]:
@@ -209,8 +336,21 @@ def _placed(scene: Scene, options: SceneOptions, area: "Area | None", excluded: 
     if area or excluded:
         from msr_batch.imagery.places.area import on_scene
 
+        area, excluded = area and _in_files(area, scene), [_in_files(each, scene) for each in excluded]
         shape, without = on_scene(area, excluded, header, scene.name, zoom_xy)
     return dataclasses.replace(scene, header=header, zoom_xy=zoom_xy, area=shape, excluded=without)
+
+
+def _in_files(area: "Area", scene: Scene) -> "Area":
+    """Pixels are those of each file, also in a mosaic."""
+    from shapely.affinity import translate
+
+    from msr_batch.imagery.places.layers import PIXELS
+
+    if not scene.tiles or (area.crs != PIXELS and area.scenes is None):
+        return area
+    shapes = [translate(area.on(tile.header, tile.source.name), *tile.corner_xy) for tile in scene.tiles]
+    return type(area)(np.array(shapes), PIXELS)
 
 
 def _zoom(header: Header, gsd: float) -> tuple[float, float]:

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from msr_batch import storage
 from msr_batch.detections.chips import chip_png
+from msr_batch.detections.files import Files
 from msr_batch.detections.formats import WRITERS, boxes_of, write_table
 from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import Scene
@@ -29,11 +32,13 @@ def write_formats(result: Result, locations: dict[str, str], scenes: Sequence[Sc
 
 def _write_chips(folder: str, layer: "GeoDataFrame", scenes: Sequence[Scene]) -> None:
     """Each is named after its row in the detections."""
-    names, by_name = [f"{row:07}.png" for row in range(len(layer))], {scene.name: scene for scene in scenes}
-    for source, rows in layer.groupby("source", sort=False):
-        with closing(Reader.open(by_name[source])) as reader:
-            for row, box in zip(rows.index, boxes_of(rows), strict=True):
-                storage.write_bytes(f"{folder}/{names[row]}", chip_png(reader, box))
+    names, files = [f"{row:07}.png" for row in range(len(layer))], Files(scenes)
+    file = layer["source"].map({file.source.name: n for n, file in enumerate(files.all)}).to_numpy(int)
+    box = boxes_of(layer) + np.tile(files.corners_xy[file], 2)
+    for number, rows in layer.groupby(np.searchsorted(files.firsts, file, "right") - 1).indices.items():
+        with closing(Reader.open(scenes[number])) as reader:
+            for row in rows:
+                storage.write_bytes(f"{folder}/{names[row]}", chip_png(reader, box[row]))
     with storage.writing(f"{folder}/index.csv") as path:
         columns = ["source", "label", "score"]
         write_table(path, ["file", *columns], zip(names, *(layer[name] for name in columns), strict=True))

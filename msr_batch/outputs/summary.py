@@ -10,6 +10,7 @@ import numpy as np
 
 import msr_batch
 from msr_batch.detections import boxes
+from msr_batch.detections.files import Files
 from msr_batch.imagery.places.area_text import brief
 from msr_batch.locations import shown
 from msr_batch.options import as_list, flag
@@ -136,31 +137,42 @@ def _command(request: Request, measured: dict[str, Any]) -> str:
 
 def _scenes(search: Search, outcome: Outcome) -> list[dict[str, Any]]:
     job, selection, count = search.request.job, outcome.selection, len(search.request.job.scenes)
-    detections = np.bincount(outcome.detections["scene"], minlength=count).tolist()
-    searched = np.bincount(outcome.searched["scene"], boxes.area(outcome.searched["box"]), count).tolist()
+    files = Files(job.scenes)
+    detections = np.bincount(files.holding(outcome.detections), minlength=len(files.all)).tolist()
+    parts, holders = files.cut(outcome.searched)
+    searched = np.bincount(holders, boxes.area(parts["box"]), len(files.all)).tolist()
     has_slices = np.bincount(search.slices.scenes, minlength=count) > 0
     missed, flagged = np.zeros(count, int), np.zeros(count, bool)
     if selection and selection.verdict:
         misses = selection.verdict.sample.misses
         missed = np.bincount(selection.audited_scenes, misses, count).astype(int)
         flagged = stands_out(selection.audited_scenes, misses > 0, count)
+    # The audit counts by scene, and a mosaic's misses are shared out by where they lie.
+    audit_only = selection.audit_only if selection else outcome.detections[:0]
+    missed_in = np.bincount(files.holding(audit_only), minlength=len(files.all))
     entries = []
-    for number, (scene, copy) in enumerate(zip(job.scenes, job.copies, strict=True)):
-        outside = scene.area is not None and not scene.area.area
-        status = "searched" if has_slices[number] else "outside the area" if outside else "nothing to search"
+    for index, file in enumerate(files.all):
+        number = int(np.searchsorted(files.firsts, index, "right")) - 1
+        scene, copy = job.scenes[number], job.copies[number]
+        frame, misses = file.rect.scale(*scene.zoom_xy), missed_in[index] if scene.tiles else missed[number]
+        status = "searched" if has_slices[number] else "nothing to search"
+        status = status if scene.area is None or scene.wanted(frame).area else "outside the area"
         georeference = scene.header.georeference
         entries.append(
             {
-                "source": scene.name,
+                "source": file.source.name,
                 "status": "unreadable" if number in search.scores.skipped else status,
                 "error": search.scores.skipped.get(number),
-                "detections": detections[number],
-                "share_searched": round(searched[number] / scene.bounds.area, 6),
-                "audit_missed": int(missed[number]),
-                "flagged": bool(flagged[number]),
-                "files": [shown(part) for part in scene.source.parts],
-                "width": scene.header.width,
-                "height": scene.header.height,
+                "detections": detections[index],
+                "share_searched": round(searched[index] / frame.area, 6),
+                "audit_missed": int(misses),
+                "flagged": bool(flagged[number] and misses),
+                "files": [shown(part) for part in file.source.parts],
+                "date": file.source.date,
+                "mosaic": scene.name if scene.tiles else None,
+                "offset": list(file.corner_xy),
+                "width": file.header.width,
+                "height": file.header.height,
                 "bands": [band + 1 for band in scene.view.bands],
                 "stretch": scene.view.stretch and list(scene.view.stretch),
                 "scaling": [list(pair) for pair in scene.view.scaling] or None,

@@ -22,7 +22,7 @@ def to_html(
     labels: Mapping[int, str],
 ) -> str:
     scenes = report["scenes"]
-    names = [scene["source"] for scene in scenes]
+    names = list(dict.fromkeys(scene.get("mosaic") or scene["source"] for scene in scenes))
     plots: dict[str, Any] = {"map": scene_map(pictures, found, searched, names, labels)}
     if report["audit"]:
         plots["curve"] = work_curve(report)

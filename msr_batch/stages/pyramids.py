@@ -40,7 +40,9 @@ def build_pyramids(runner: "Runner", job: Job, skipped: Container[int] = ()) -> 
 
     def tasks(function: Callable[..., Record], scene: int, rects: Iterable[Rect]) -> list[Task]:
         reach = _reach(job.scenes[scene])
-        return [Task(function, (scene, rect), None, rect.area) for rect in rects if rect.clip(reach).area]
+        files = job.scenes[scene].files
+        needed = (rect for rect in rects if rect.clip(reach).area and len(files.under(rect)))
+        return [Task(function, (scene, rect), None, rect.area) for rect in needed]
 
     ingesting, reducing = [], []
     for scene, copy in copies.items():

@@ -83,7 +83,7 @@ class Job:
         return digest([(self._identities[octave.scene], octave) for octave in chosen])
 
     def inputs(self) -> Iterator[str]:
-        for source in (scene.source for scene in self.scenes):
+        for source in (file.source for scene in self.scenes for file in scene.files):
             if not (source.is_zarr and storage.is_http(source.location)):  # a web server has no folders
                 yield from (part for part in source.parts if not is_gdal_name(part))
 
@@ -139,7 +139,7 @@ class Workspace:
 
         copy = self.job.copies[scene]
         assert copy is not None
-        return Pyramid(copy.open(), partial=self.job.scenes[scene].area is not None)
+        return Pyramid(copy.open(), partial=self.job.scenes[scene].is_partial)
 
     def reader(self, scene: int, copied: tuple[int, ...]) -> Reader:
         """This thread's reader, which takes the `copied` levels from the pyramid."""

@@ -100,7 +100,8 @@ def test_a_shared_stretch_is_in_scaled_values_and_later_chips_follow_it(run, tmp
     first, second = entries = result.report["scenes"]
     assert first["detections"] == second["detections"] > 0 and first["stretch"][1] == pytest.approx(0.2)
     again = [
-        describe_again(*pair) for pair in zip(find_sources(list(map(str, scenes))), entries, strict=True)
+        describe_again([source], [entry])
+        for source, entry in zip(find_sources(list(map(str, scenes))), entries, strict=True)
     ]
     np.testing.assert_allclose(*(Reader.open(each).read(1, each.bounds).pixels for each in again), atol=1)
 

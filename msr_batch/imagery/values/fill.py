@@ -24,25 +24,30 @@ def probes(bounds: Rect) -> list[Rect]:
     """The corners, and the middle of each side."""
     if min(bounds.width, bounds.height) < SIDE:
         return []
-    xs, ys = ((0, (side - SIDE) // 2, side - SIDE) for side in bounds[2:])
+    xs, ys = ((low, (low + high - SIDE) // 2, high - SIDE) for low, high in (bounds[::2], bounds[1::2]))
     places = ((xs[column], ys[row]) for row in range(3) for column in range(3) if (row, column) != (1, 1))
     return [Rect(x, y, x + SIDE, y + SIDE) for x, y in places]
 
 
-def find_fills(read: Read, bounds: Rect) -> tuple[Fill, ...]:
+def find_fills(read: Read, bounds: Rect, rim: Sequence[Rect] = ()) -> tuple[Fill, ...]:
     """An ordinary scene is read only at the probes."""
-    return survey(read, bounds)[0] if _suspects({rect: read(rect) for rect in probes(bounds)}, bounds) else ()
+    return survey(read, bounds, rim)[0] if _probed(read, [bounds, *rim])[0] else ()
 
 
-def survey(read: Read, bounds: Rect) -> tuple[tuple[Fill, ...], list[Patch]]:
-    """A scene's fills, and a sample in which their values are masked."""
-    border = {rect: read(rect) for rect in probes(bounds)}
-    suspects = _suspects(border, bounds)
+def _probed(read: Read, frames: Sequence[Rect]) -> tuple[set[Fill], list[Patch]]:
+    borders = {frame: {rect: read(rect) for rect in probes(frame)} for frame in frames}
+    suspects = {fill for frame, border in borders.items() for fill in _suspects(border, frame)}
+    return suspects, [patch for border in borders.values() for patch in border.values()]
+
+
+def survey(read: Read, bounds: Rect, rim: Sequence[Rect] = ()) -> tuple[tuple[Fill, ...], list[Patch]]:
+    """A scene's fills, and a sample in which their values are masked. `rim` are tiles beside its gaps."""
+    suspects, border = _probed(read, [bounds, *rim])
     patches = sample(read, bounds, lambda patch: _ground(patch, suspects))
     for patch in patches:
         if (least := patch.pixels.min().item()) in _IMPOSSIBLE:
             suspects.add((least,) * patch.pixels.shape[2])
-    seen = [*patches, *border.values()]
+    seen = [*patches, *border]
     fills = tuple(fill for fill in sorted(suspects) if _is_fill(fill, seen, bounds))
     return fills, [Patch(patch.pixels, cover_of(_ground(patch, fills))) for patch in patches]
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msr_batch.config import ViewOptions
 from msr_batch.grid import Rect
+from msr_batch.imagery.mosaic.raster import Mosaic
 from msr_batch.imagery.raster import SMALL_SCENE, Header, Patch, Raster
 from msr_batch.imagery.values.fill import find_fills, probes, survey
 from msr_batch.imagery.values.samples import places_to_sample, sample
@@ -48,7 +49,7 @@ def surveyed(raster: Raster, view: View) -> tuple[View, list[Patch]]:
 
     if view.fills == ():
         return view, sample(read, bounds, lambda patch: patch.valid)
-    fills, patches = survey(read, bounds)
+    fills, patches = survey(read, bounds, _rim(raster))
     shown = tuple(tuple(fill[bands.index(band)] for band in view.shown) for fill in fills)
     return dataclasses.replace(view, fills=shown), patches
 
@@ -56,10 +57,16 @@ def surveyed(raster: Raster, view: View) -> tuple[View, list[Patch]]:
 def _with_fills(raster: Raster, view: View) -> View:
     """Left to the readers where they decode the whole scene anyway."""
     header = raster.header
-    if view.fills is not None or header.access == "stream" or header.bounds().area <= SMALL_SCENE:
+    decoded_whole = header.access == "stream" or header.bounds().area <= SMALL_SCENE
+    if view.fills is not None or (decoded_whole and not _rim(raster)):
         return view
-    fills = find_fills(lambda rect: raster.read(0, rect, view.shown), header.bounds())
+    fills = find_fills(lambda rect: raster.read(0, rect, view.shown), header.bounds(), _rim(raster))
     return dataclasses.replace(view, fills=fills)
+
+
+def _rim(raster: Raster) -> list[Rect]:
+    """Vendors leave out the tiles that are all collar, so a mosaic's own border may show none of it."""
+    return raster.tiles.beside_gaps(raster.header.bounds()) if isinstance(raster, Mosaic) else []
 
 
 def _in_its_units(raster: Raster, view: View, given: Stretch) -> View:
