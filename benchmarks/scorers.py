@@ -30,8 +30,8 @@ LOSSES = (0.1, 0.05, 0.02, 0.01)
 
 
 def cached_detector(known):
-    def detect(workspace, canvases, call):
-        crops, found = np.concatenate(canvases), [np.empty(0, SIGHTING)]
+    def detect(workspace, work, call):
+        crops, found = np.concatenate(work[0]), [np.empty(0, SIGHTING)]
         for number, index in zip(*boxes.touching_pairs(crops["rect"], known), strict=True):
             crop = crops[number]
             if boxes.holds(crop["rect"], boxes.centres(known[index])):
