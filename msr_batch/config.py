@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from msr_batch.imagery.places.area_text import as_area, as_areas
+from msr_batch.imagery.sources.dates import as_dates
 from msr_batch.options import (
     Location,
     Options,
@@ -126,6 +127,9 @@ class SceneOptions(ViewOptions):
     exclude: Annotated[tuple[str, ...], BeforeValidator(as_areas)] | None = option(
         "AREA", "Leave this out, such as land or earlier detections. Given as for --aoi.", many=True
     )
+    dates: Annotated[str, BeforeValidator(as_dates)] | None = option(
+        "FROM/TO", "Only the STAC items of these dates, such as 2024-06 or 2024-06-01/2024-08-15."
+    )
     height: float | None = option(
         "METRES", "Of the ground, for scenes with RPCs. Their own offset by default."
     )
@@ -218,7 +222,7 @@ OF_ONE_RUN = {
     "seed",
     "no_audit",
 }
-OF_ONE_RUN |= {"aoi", "exclude", "height", "skip_unreadable", "device", "batch_size", "detector_ms"}
+OF_ONE_RUN |= {"aoi", "exclude", "dates", "height", "skip_unreadable", "device", "batch_size", "detector_ms"}
 
 
 class Settings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, EntropyOptions, ResultOptions):

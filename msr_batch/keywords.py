@@ -1,6 +1,7 @@
 """The settings as keyword arguments. `python tests/commands/test_keywords.py` writes this from config.py."""
 
 from collections.abc import Callable, Iterable
+from datetime import date
 from os import PathLike
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
@@ -45,6 +46,7 @@ class OfSearch(OfJob, OfPixels, total=False):
     channel_order: Literal["rgb", "bgr"] | None
     class_blind: bool
     classes: Many[str] | None
+    dates: Many[date | str | None] | None
     detector: str | Callable[..., Any] | PathLike[str]
     device: Literal["cpu", "cuda"]
     exclude: Area | Iterable[Area] | None

@@ -21,6 +21,7 @@ from msr_batch.imagery.reader import SMALL_SCENE, needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.left_out import LeftOut
+from msr_batch.imagery.sources.stac.narrowing import Narrowing
 from msr_batch.options import suggestion
 from msr_batch.output_folder.manifest import claim
 from msr_batch.output_folder.names import outputs_of
@@ -87,7 +88,10 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
     if not all(isinstance(source, str) for source in settings.sources):
         claim(out, outputs)  # arrays are stored there
     left_out = LeftOut()
-    scenes, unopened = describe_all(find_sources(settings.sources, settings.bands, out, left_out), settings)
+    sources = find_sources(
+        settings.sources, settings.bands, out, left_out, Narrowing(settings.aoi, settings.dates)
+    )
+    scenes, unopened = describe_all(sources, settings)
     slicing = _slicing(settings, detector, scenes)
     call = _call(settings, detector, slicing.rules, scenes)
     _check_layer(settings, scenes)

@@ -19,6 +19,7 @@ from msr_batch.evaluation.tables import Tables
 from msr_batch.imagery.scene import describe_all
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.source import Source
+from msr_batch.imagery.sources.stac.narrowing import Narrowing
 from msr_batch.output_folder.manifest import claim
 from msr_batch.output_folder.names import EVALUATION, STORE
 from msr_batch.output_folder.replacing import replacing
@@ -51,7 +52,8 @@ def _score_run(values: dict[str, Any]) -> Evaluation:
     if "detector" in settings.model_fields_set:
         raise SettingsError("give --results or --detector, not both")
     headers_only = settings.model_copy(update={"bands": (1,), "stretch": (0, 1), "gsd": None})
-    sources = [_as_searched(source, searched) for source in find_sources(settings.sources)]
+    named = find_sources(settings.sources, narrowing=Narrowing(settings.aoi, settings.dates))
+    sources = [_as_searched(source, searched) for source in named]
     if strangers := {source.name for source in sources} - {entry["source"] for entry in searched.values()}:
         raise SettingsError(f"the run in {result.out} did not search {min(strangers)}")
     scenes, _ = describe_all(sources, headers_only)

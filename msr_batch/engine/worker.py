@@ -20,6 +20,7 @@ from msr_batch.engine.records import Record, Records
 from msr_batch.engine.status import runs_folder
 from msr_batch.engine.task import Task
 from msr_batch.errors import ClusterError, MsrBatchError, OutputError, TakenOver, explained
+from msr_batch.signing import signed_if_refused
 
 _PLACES_CHECKED = 8
 
@@ -90,8 +91,10 @@ class WorkerSetup(WorkerPlugin):
 
 def _touch(location: str) -> None:
     files = storage.filesystem(location)
-    if storage.retried(location, lambda: files.info(location))["type"] == "file":
-        storage.retried(location, lambda: files.cat_file(location, start=0, end=1))
+    if storage.retried(location, lambda: signed_if_refused(location, files.info))["type"] == "file":
+        storage.retried(
+            location, lambda: signed_if_refused(location, lambda url: files.cat_file(url, start=0, end=1))
+        )
 
 
 async def check_worker(name: str, dask_worker: Worker) -> str | None:

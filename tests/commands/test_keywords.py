@@ -21,6 +21,7 @@ HEAD = '''\
 """The settings as keyword arguments. `python tests/commands/test_keywords.py` writes this from config.py."""
 
 from collections.abc import Callable, Iterable
+from datetime import date
 from os import PathLike
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
@@ -42,6 +43,7 @@ FOR_ARRAYS = {"beta", "contrast", "seed", "bands", "stretch", "nodata", *config.
 TAKEN = {
     config.as_area: "Area",
     config.as_areas: "Area | Iterable[Area]",
+    config.as_dates: "Many[date | str | None]",
     config._stretch: "Many[float]",
     options._size: "Many[int]",
 }

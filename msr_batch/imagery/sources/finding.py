@@ -3,7 +3,6 @@
 import dataclasses
 import glob
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -11,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from msr_batch import storage
-from msr_batch.errors import OutputError, SourceError, explained
+from msr_batch.errors import OutputError, SettingsError, SourceError, explained
 from msr_batch.imagery.sources.left_out import LeftOut
 from msr_batch.imagery.sources.source import Source, is_gdal_name
-from msr_batch.imagery.sources.stac import stac_sources
+from msr_batch.imagery.sources.stac.fetching import is_stac
+from msr_batch.imagery.sources.stac.narrowing import Narrowing
+from msr_batch.imagery.sources.stac.scenes import stac_sources
 from msr_batch.locations import shown
 from msr_batch.output_folder.manifest import Manifest, without_outputs
 from msr_batch.output_folder.names import STORE
@@ -22,25 +23,34 @@ from msr_batch.output_folder.names import STORE
 MOST_SOURCES = 1_000_000
 _FILES = {".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".j2k", ".vrt", ".webp", ".bmp", ".img", ".ntf"}
 _LISTS = {".txt", ".lst", ".list"}
-_STAC_API = re.compile(r"/collections/[^/]+/items/[^/]+$")
 _ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 
 def find_sources(
-    given: Sequence[Any], bands: Any = None, out: str | None = None, left_out: LeftOut | None = None
+    given: Sequence[Any],
+    bands: Any = None,
+    out: str | None = None,
+    left_out: LeftOut | None = None,
+    narrowing: Narrowing | None = None,
 ) -> list[Source]:
     """In a fixed order, naming each scene once. Arrays are written to `out`, for the workers to read."""
     found: dict[tuple[str, ...], Source] = {}
-    left_out = left_out or LeftOut()
+    left_out, narrowing = left_out or LeftOut(), narrowing or Narrowing()
     for number, item in enumerate(given):
         given_as = item if isinstance(item, str) else "the array"
         with explained(SourceError, f"cannot open {given_as}", given_as):
             for source in (
-                _expand(item, bands, left_out) if isinstance(item, str) else [_stored(item, number, out)]
+                _expand(item, bands, left_out, narrowing)
+                if isinstance(item, str)
+                else [_stored(item, number, out)]
             ):
                 found.setdefault(source.parts, source)
         if len(found) > MOST_SOURCES:
             raise SourceError(f"a job can have up to {MOST_SOURCES:,} scenes; split this one")
+    if not found:
+        raise SourceError("; ".join(["there is nothing to search", *left_out.notes()]))
+    if narrowing.dates and not narrowing.used:
+        raise SettingsError("--dates narrows a STAC search or catalogue, and no source is one")
     sources = _without_copies(list(found.values()))
     if not (sources := _without_own(sources, out) if out else sources):
         raise SourceError("the only images there are an earlier run's output")
@@ -93,18 +103,20 @@ def _stored(array: Any, number: int, out: str | None) -> Source:
     return Source(name, (store_array(array, out, number),), is_zarr=True)
 
 
-def _expand(name: str, bands: Any, left_out: LeftOut) -> Iterator[Source]:
+def _expand(name: str, bands: Any, left_out: LeftOut, narrowing: Narrowing) -> Iterator[Source]:
     if storage.suffix(name) in _LISTS:
-        yield from _listed(name, bands, left_out)
-    elif (storage.suffix(name) in (".json", ".geojson") and not glob.has_magic(shown(name))) or (
-        storage.is_http(name) and _STAC_API.search(shown(name)) and storage.suffix(name) not in _FILES
-    ):
-        yield from stac_sources(name, bands)
+        yield from _listed(name, bands, left_out, narrowing)
+    elif is_stac(name, storage.suffix(name) in _FILES) and not glob.has_magic(shown(name)):
+        yield from stac_sources(name, bands, narrowing, left_out)
     elif is_gdal_name(name):
         yield Source(shown(name), (name,))
     else:
         for path in _images(name, left_out):
-            yield from stac_sources(path, bands) if storage.suffix(path) == ".json" else [_source(path)]
+            yield from (
+                stac_sources(path, bands, narrowing, left_out)
+                if storage.suffix(path) == ".json"
+                else [_source(path)]
+            )
 
 
 def _source(path: str) -> Source:
@@ -112,7 +124,7 @@ def _source(path: str) -> Source:
     return Source(shown(path), (location,), is_zarr=_is_zarr(location))
 
 
-def _listed(name: str, bands: Any, left_out: LeftOut) -> Iterator[Source]:
+def _listed(name: str, bands: Any, left_out: LeftOut, narrowing: Narrowing) -> Iterator[Source]:
     lines = list(storage.read_lines(storage.absolute(name)))
     if not 0 < len(lines) <= MOST_SOURCES:
         raise ValueError(f"it lists {len(lines):,} scenes, and a list can have 1 to {MOST_SOURCES:,}")
@@ -124,7 +136,7 @@ def _listed(name: str, bands: Any, left_out: LeftOut) -> Iterator[Source]:
             path = _meant(entry if storage.is_url(entry) else entry.replace("\\", "/"), name)
             # Opening the scene will tell if it is missing, and can then skip it.
             plain = storage.suffix(path) in _FILES and not glob.has_magic(path)
-            yield from [_source(path)] if plain else _expand(path, bands, left_out)
+            yield from [_source(path)] if plain else _expand(path, bands, left_out, narrowing)
 
 
 def _meant(entry: str, name: str) -> str:

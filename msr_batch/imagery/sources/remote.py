@@ -18,6 +18,7 @@ from rasterio.abc import FileContainer
 
 from msr_batch import storage
 from msr_batch.digest import digest
+from msr_batch.signing import signed_if_refused
 
 _BLOCK, _UNCACHED_BLOCK = 2**20, 2**16  # without a cache only headers and samples are read
 _MOST_BLOCKS = 4096  # that one process keeps on the disk
@@ -120,7 +121,7 @@ class RemoteFiles(FileContainer):
     def _look_up(self, path: str) -> Entry | None:
         def attempt() -> Entry | None:
             try:
-                info = self._files.info(self._url(path))
+                info = signed_if_refused(self._url(path), self._files.info, path == self.path)
             except (FileNotFoundError, PermissionError) as error:
                 # fsspec gives a web server's every failure as a missing file.
                 status = getattr(error.__cause__, "status", 500) if storage.is_http(self._host) else 404
@@ -137,7 +138,9 @@ class RemoteFiles(FileContainer):
         start, stop = number * self.block_size, min((number + 1) * self.block_size, entry.size)
 
         def attempt() -> bytes:
-            block = self._files.cat_file(self._url(entry.path), start=start, end=stop)
+            block = signed_if_refused(
+                self._url(entry.path), partial(self._files.cat_file, start=start, end=stop)
+            )
             block = block[start:stop] if len(block) == entry.size else block  # a server may ignore the range
             if len(block) != stop - start:
                 raise OSError(f"the server sent {len(block)} of {stop - start} bytes")

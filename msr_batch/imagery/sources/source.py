@@ -22,6 +22,7 @@ class Source:
     entries: tuple[tuple[Entry, ...], ...] = ()  # for each remote part, its file and sidecars, once known
     scalings: tuple[Scaling, ...] = ()  # for each part, what a catalogue states in place of the file
     date: str | None = None  # when it was taken, in ISO 8601
+    fault: str | None = None  # why it cannot be opened, where a catalogue has shown that already
 
     @property
     def location(self) -> str:
@@ -32,6 +33,8 @@ class Source:
         return self.band_names == tuple(map(str, bands or ())) and len(self.band_names) == len(self.parts)
 
     def remotes(self, cache: BlockCache | None = None) -> list[RemoteFiles | None]:
+        if self.fault:
+            raise ValueError(self.fault)
         return [
             RemoteFiles(part, self.entries[index] if self.entries else None, cache)
             if storage.is_url(part) and not self.is_zarr and not is_gdal_name(part)

@@ -1,0 +1,1 @@
+"""STAC: from items, searches and catalogues to sources."""
