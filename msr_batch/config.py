@@ -80,7 +80,7 @@ Beta = Annotated[
 ]
 Share = Annotated[float, Field(gt=0, le=1)]
 DetectorSpec = Annotated[str | Callable[..., Any], BeforeValidator(as_text)]
-_BETA = "Saliency is of each octave resized by this. [default: 0.25; 1 for itti, gbvs and entropy]"
+_BETA = "Resize the image by this for saliency. [default: 0.25; 1 for itti, gbvs and entropy]"
 _CONTRASTS = "none, stretch, he, ahe, clahe or clahe+he"
 _METHODS = ", ".join(SALIENCY_METHODS)
 
@@ -91,7 +91,12 @@ class ClusterOptions(Options):
     scheduler: str | None = option("ADDRESS", "Use this Dask scheduler instead of a local cluster.")
     resource: str | None = option("NAME", "Run the detector only on workers with this resource, such as GPU.")
     tile_size: int = option(
-        "PX", "Side of the tile that one task owns.", 4096, ge=512, le=16384, multiple_of=_TILE_STEP
+        "PX",
+        "Side of the part of a scene that one task reads.",
+        4096,
+        ge=512,
+        le=16384,
+        multiple_of=_TILE_STEP,
     )
     quiet: bool = option(None, "Show no progress.", False)
 
@@ -105,7 +110,7 @@ class ClusterOptions(Options):
 class ViewOptions(Options):
     heading = "Imagery"
     bands: Annotated[tuple[int | str, ...], BeforeValidator(_bands)] | None = option(
-        "R,G,B", "Numbers from 1, names, or all. The file's own colours by default."
+        "R,G,B", "Band numbers from 1, names, or all. The file's own colours by default."
     )
     stretch: Annotated[tuple[float, float] | Literal["shared", "none"], BeforeValidator(_stretch)] | None = (
         option(
@@ -114,7 +119,7 @@ class ViewOptions(Options):
         )
     )
     nodata: Annotated[float | Literal["none"] | None, BeforeValidator(_nodata)] = option(
-        "V", "This value is nodata too. A flat fill at the border is by default; none searches that too."
+        "V", "Treat this value as nodata too. A flat collar counts as nodata unless you give none."
     )
     gsd: float | None = option("METRES", "Resample to pixels of this size on the ground.", gt=0)
 
@@ -131,7 +136,7 @@ class SceneOptions(ViewOptions):
         "FROM/TO", "Only the STAC items of these dates, such as 2024-06 or 2024-06-01/2024-08-15."
     )
     height: float | None = option(
-        "METRES", "Of the ground, for scenes with RPCs. Their own offset by default."
+        "METRES", "Height of the ground, for scenes with RPCs. Their own offset by default."
     )
     skip_unreadable: bool = option(None, "Finish without scenes that cannot be read, and list them.", False)
 
@@ -142,23 +147,29 @@ class DetectorOptions(Options):
     classes: Annotated[tuple[str, ...], BeforeValidator(as_names)] | None = option(
         "NAME,...", "Keep only these classes, by name or number.", many=True
     )
-    input_size: Size | None = option("WxH", "Of the detector's input. The model's own, or else 640.")
-    stride: Size | None = option("XxY", "Between the windows of a per-window detector.")
-    overlap: int | None = option("PX", "Between slices. A fifth of the input by default.", ge=0)
-    octaves: int = option("N", "Scales to search, from full resolution down.", 1, ge=1, le=1000)
-    octave_step: float = option("F", "Scale of each octave against the one before.", 0.5, ge=0.1, lt=1)
+    input_size: Size | None = option("WxH", "Size of a slice. The model's own, or else 640.")
+    stride: Size | None = option("XxY", "Step of a sliding-window detector, such as hog.")
+    overlap: int | None = option(
+        "PX",
+        "Overlap of slices, kept if given. A fifth of a slice by default, or less where that pays.",
+        ge=0,
+    )
+    octaves: int = option("N", "How many scales to search, from full resolution down.", 1, ge=1, le=1000)
+    octave_step: float = option("F", "Each of those scales against the one before.", 0.5, ge=0.1, lt=1)
     merge_iou: float = option("IOU", "Boxes that overlap this much are one object.", 0.5, gt=0, le=1)
     class_blind: bool = option(None, "Merge boxes even if their classes differ.", False)
     device: Annotated[Literal["cpu", "cuda"], _Word] = option("NAME", "cpu or cuda.", "cpu")
-    batch_size: int | None = option("N", "Canvases in one call. [default: 1; 16 on cuda]", ge=1, le=256)
+    batch_size: int | None = option(
+        "N", "Inputs in one call of the model. [default: 1; 16 on cuda]", ge=1, le=256
+    )
     layout: Annotated[Layout, _Word] | None = option(
-        "NAME", "Of an ONNX model's output, where that is unclear."
+        "NAME", "Layout of an ONNX model's output, such as yolov8, where that is unclear."
     )
     channel_order: Annotated[Literal["rgb", "bgr"], _Word] | None = option("NAME", "rgb or bgr, for ONNX.")
     pixel_scale: float | None = option("F", "An ONNX model gets pixels divided by this, usually 255.", gt=0)
-    mean: Annotated[tuple[float, ...], _Words] | None = option("R,G,B", "Then less this.")
+    mean: Annotated[tuple[float, ...], _Words] | None = option("R,G,B", "Then this is subtracted.")
     std: Annotated[tuple[Annotated[float, Field(gt=0)], ...], _Words] | None = option(
-        "R,G,B", "Then over this."
+        "R,G,B", "Then they are divided by this."
     )
 
 
@@ -198,10 +209,10 @@ class MapSettings(JobSettings, ViewOptions, EntropyOptions):
 class WindowOptions(Options):
     heading = "Windows"
     window: Size | None = option(
-        "WxH", "Saliency is averaged over this. A per-window detector's own, or else 64."
+        "WxH", "Saliency is averaged over this. A sliding-window detector's own, or else 64."
     )
-    single_scale: bool = option(None, "Use the saliency of full resolution for every octave.", False)
-    seed: int = option("N", "For the pilot, the fitting and the audit.", 0, ge=0)
+    single_scale: bool = option(None, "Use the saliency of full resolution for every scale.", False)
+    seed: int = option("N", "For every random choice, such as the slices to check.", 0, ge=0)
 
 
 class ResultOptions(Options):
@@ -233,24 +244,34 @@ class Settings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, Entrop
         "SPEC", "model.onnx, model.pt, hf:NAME, file.py:function, module:function, hog, cascade or cfar.", ...
     )
     recall: Share | None = option(
-        "R", f"Share of an exhaustive run's detections to find; 1 runs it. [default: {DEFAULT_RECALL}]"
+        "R",
+        f"Find this share of what running every slice would; 1 runs every slice. [default: {DEFAULT_RECALL}]",
     )
-    budget: Share | None = option("SHARE", "Instead, select this share of the windows.")
-    threshold: float | None = option("K", "Instead, select the windows that score at least this.")
+    budget: Share | None = option("SHARE", "Instead, search the most promising share of the area.")
+    threshold: float | None = option("K", "Instead, search where --scorer gives at least this.")
     confidence: float | None = option(
-        "P", "Go on until the recall is met with this confidence.", ge=0.5, lt=1
+        "P", "Check more slices, until the recall is met with this confidence.", ge=0.5, lt=1
     )
-    no_audit: bool = option(None, "Run the selected windows only, and leave recall unknown.", False)
+    no_audit: bool = option(None, "With --budget or --threshold: do not check what was missed.", False)
     precision: Annotated[Literal["auto", "exact", "int8", "bfloat16"], _Word] = option(
         "NAME", "auto tries a quicker copy of the model, in int8 or bfloat16; exact never does.", "auto"
     )
     detector_ms: float | None = option(
-        "MS", "What one slice costs the detector, for choosing a plan. Counted or timed by default.", gt=0
+        "MS",
+        "Milliseconds that one slice takes on one core, for choosing shortcuts. Estimated by default.",
+        gt=0,
     )
-    scorer: ScorerName = option("NAME", f"How windows are scored: tuned, {_METHODS} or random.", "tuned")
-    profile: Location | None = option("PATH", "Reuse the scorer and settings that an earlier run saved.")
+    scorer: ScorerName = option(
+        "NAME",
+        f"What chooses the places to skip: tuned, {_METHODS} or random. If given, skipping is always tried.",
+        "tuned",
+    )
+    profile: Location | None = option("PATH", "Reuse an earlier run's settings, and what it learnt.")
     margin: int | None = option(
-        "PX", "Around selected windows. The pilot chooses by default.", ge=0, multiple_of=16
+        "PX",
+        "Room around each place that is cut out for the detector. Chosen by trial by default.",
+        ge=0,
+        multiple_of=16,
     )
     beta: Beta | None = option("F", _BETA)
     contrast: Contrast = option("NAME", f"Before saliency: {_CONTRASTS}.", "none")
@@ -272,7 +293,7 @@ class Settings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, Entrop
         if self.profile and not goals:
             return self  # the profile may bring one, and then all this is checked again
         if self.no_audit and self.target_recall is not None:
-            raise ValueError("--no-audit goes with --budget or --threshold: a recall needs the audit")
+            raise ValueError("--no-audit goes with --budget or --threshold: a recall must be checked")
         if self.confidence is not None and self.target_recall is None:
             raise ValueError(f"--confidence goes with --recall, not with {goals[0]}")
         return self
@@ -316,7 +337,7 @@ class EvaluateSettings(JobSettings, SceneOptions, DetectorOptions, WindowOptions
         "F,...", "And starting at each of these scales.", (1,), many=True, min_length=1
     )
     budget: Annotated[tuple[Share, ...], _Words] = option(
-        "SHARE,...", "The window selection rates to tabulate.", (0.2, 0.3), many=True, min_length=1
+        "SHARE,...", "The shares of the windows to tabulate results for.", (0.2, 0.3), many=True, min_length=1
     )
 
 

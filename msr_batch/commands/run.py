@@ -52,7 +52,9 @@ def run_job(request: Request, client: "Client | None", submission: str | None = 
 def _find_objects(search: Search) -> Outcome:
     goals, settings = GoalHistory(search.request), search.settings
     if len(goals.chain) > 1 and settings.recall != 1:
-        search.note(f"went on from the run for a recall of {goals.chain[-2].recall:g}, whose work is counted")
+        search.note(
+            f"this went on from the run for a recall of {goals.chain[-2].recall:g}, and includes its work"
+        )
     outcome = None
     if len(search.slices) and settings.budget != 1 and settings.recall != 1:
         outcome = _to_recall(search, goals.chain) if goals.chain else _to_share(search)
@@ -89,7 +91,7 @@ def _to_recall(search: Search, goals: list[Goal]) -> Outcome | GiveUp:
             verdict = reach_recall(search, goal, verdict.steps)
     if isinstance(verdict, GiveUp):
         return verdict
-    search.note(*(f"searched more, because {note}" for note in verdict.notes))
+    search.note(*(f"more places were searched, because {note}" for note in verdict.notes))
     return of_selection(search, verdict.share, verdict)
 
 
@@ -117,7 +119,9 @@ def _choose_scorer(search: Search, goal: Goal | None) -> GiveUp | None:
     if needs_fit and len(search.findings.detections):
         search.use_fit(tune(search, goal))
     elif needs_fit:
-        search.note("the first slices held nothing to learn from, so saliency chose where to look")
+        search.note(
+            "the first slices held no objects to learn from, so the most salient places were searched"
+        )
     if probes:
         follow_surprises(search)
     return None

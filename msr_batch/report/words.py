@@ -20,10 +20,10 @@ def headline(report: dict[str, Any]) -> list[str]:
     if report["exhaustive"]:
         return [*lines, f"Every slice{of_readable(report)} was searched.", *notes]
     everything = f"what running every slice{of_readable(report)} would find"
-    recall = f"Of {everything}, that is {recall_in_words(report['recall'])}."
+    recall = f"That is {recall_in_words(report['recall'])} of {everything}."
     return [
         *lines,
-        recall if report["audit"] else "How many were missed is unknown.",
+        recall if report["audit"] else "How many were missed is unknown, because of --no-audit.",
         savings(report),
         *notes,
     ]
@@ -37,7 +37,7 @@ def savings(report: dict[str, Any]) -> str:
         used.append(f"slices of {plan['input_size'][0]} px that overlap by only {plan['overlap']} px")
     if plan.get("precision", "exact") != "exact":
         used.append(f"a quicker copy of the model, in {plan['precision']}")
-    work = f"The detector saw {report['detector_share']:.0%} as many pixels as every slice holds"
+    work = f"The detector saw {report['detector_share']:.0%} as many pixels as if it had run every slice"
     return f"Shortcuts: {'; '.join(used)}. {work}."
 
 

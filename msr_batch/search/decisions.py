@@ -101,7 +101,11 @@ def _first_step(goal: Goal, known: Known, ranked: Ranked) -> Action:
     objects = max(len(ranked.ranks) * known.population / known.check.size, known.found, 1)
     # Up to here the pilot may have found everything already, and a step that finds nothing would mislead.
     occupied = min(objects / known.windows, policy.WIDE)
-    why = "a check found objects in places that looked empty" if least > policy.DEEP else _NO_GAIN
+    why = (
+        "a check of random slices found objects in places that looked empty"
+        if least > policy.DEEP
+        else _NO_GAIN
+    )
     # Few steps, since the crops of one cannot share margins with those of another.
     step = Widen(max(least / 2.5, occupied), sure=occupied)
     return _if_it_pays(known, min(max(least, occupied) * policy.GROWTH[0], 1), step, why)
@@ -152,7 +156,7 @@ def _judge(goal: Goal, known: Known, audit: Audit, forecast: Forecast) -> Action
 
     if audit.invented:
         return GiveUp(
-            f"the shortcut made the detector add {audit.invented} boxes in the checked slices", True
+            f"a shortcut made the detector add {audit.invented} boxes in a check of random slices", True
         )
     if audit.drift.at(0.05) > allowance or (clearly and audit.drift.likely() > sample.still_missing / 2):
         return Settle(audit.drift.slices_to_settle(policy.SPARED * allowance / 2))
@@ -171,7 +175,7 @@ def _judge(goal: Goal, known: Known, audit: Audit, forecast: Forecast) -> Action
     short = most * (1 - goal.tolerated) / (goal.tolerated * found) if found else 2
     growth = 2 if goal.confidence or suspect else float(np.clip(1.05 * short, 1.25, 2))
     if is_too_large(ceil(growth * size), known.population):
-        return GiveUp("the checked slices could not rule out more misses than the recall allows", True)
+        return GiveUp("a check of random slices could not rule out too many missed objects", True)
     return _check(goal, known, forecast, Check(ceil(growth * size), look + 1, growth * grown))
 
 
@@ -191,8 +195,10 @@ def _widen_past(known: Known, audit: Audit, spared: int) -> Action:
     """Past the worst miss but for `spared`, by as much as a sample of that size is likely to fall short."""
     ranks = np.sort(audit.ranks)[::-1]
     if (disturbed := int(audit.disturbed.sum())) > len(ranks) or not len(ranks):
-        return GiveUp(f"the shortcut hid {disturbed} objects from the detector in the checked slices", True)
-    why = f"a check of {known.check.size} slices found {len(ranks)} objects in places that had been skipped"
+        return GiveUp(
+            f"a shortcut hid {disturbed} objects from the detector in a check of random slices", True
+        )
+    why = f"{known.check.size} random slices held {len(ranks)} objects in places that had been skipped"
     past = float(ranks[min(spared, len(ranks) - 1)]) * (1 + 1 / len(ranks))
     wider = min(max(1.5 * known.steps[-1].stop, past), 1)
     return _if_it_pays(known, wider, Widen(wider, complaint=why), why)

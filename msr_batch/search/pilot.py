@@ -62,16 +62,16 @@ def try_croppings(search: Search, stride: int) -> Cropping:
         if max(lost, gained) <= policy.TRIAL_CHANGES * tried.sum() + 1:
             if cropping != first:
                 search.note(
-                    f"the detector needs room around objects, so each crop has {cropping.margin} px of it"
+                    f"the detector needs room around objects, so cut-outs have a {cropping.margin} px margin"
                 )
             return cropping
         cropping = Cropping(2 * cropping.margin)
     why = (
-        "the detector gave other answers on crops"
+        "the detector gave other answers on parts cut out of slices"
         if cropping != first
-        else "the objects are too large to crop"
+        else "the objects are too large to cut out of slices"
     )
-    search.note(f"{why}, so only whole slices were run")
+    search.note(f"{why}, so only whole slices were run or skipped")
     return Cropping(side)
 
 

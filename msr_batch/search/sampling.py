@@ -87,7 +87,7 @@ def _start_copy(search: Search, sample: Sample, precision: str) -> Callable[[], 
     task = Task(
         make_copy, (slices, request.call, precision, known), log.answers + request.job.pixels_digest()
     )
-    wait = search.runner.start("copying", task)
+    wait = search.runner.start("quicker copy", task)
 
     def finish() -> FastCopy | None:
         record: Record = wait()
@@ -108,10 +108,10 @@ def _checked_copy(
             continue
         search.use_plan(replace(search.plan, copy=copy))
         exact, copied = (
-            log.findings(log.run("copying", search.slices.whole(search.order[places], exact)))
+            log.findings(log.run("quicker copy", search.slices.whole(search.order[places], exact)))
             for exact in (True, False)
         )
         if not search.compared(exact, copied, places).is_harmful:
             return copy
-        search.note(f"a copy of the model in {precision} gave other answers, so it was not used")
+        search.note(f"a quicker copy of the model in {precision} gave other answers, so it was not used")
     return None

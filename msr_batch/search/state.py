@@ -42,7 +42,7 @@ class Search:
         self.cropping = request.rules.usual_cropping(self.settings.margin)
         self.fitted, self.notes = request.profile.fitted if request.profile else None, list[str]()
         if self.fitted and self.fitted.detector != request.detector:
-            self.drop_fit("the profile's scorer was fitted to another detector, so it was not used")
+            self.drop_fit("the profile was made with another detector, so only its settings were used")
         self.done = self._audited = self._settled = NO_CROPS
         self.drawn, self.plan = 0, Plan()  # the first slices of `order` are the audit's
         self._follow_hints = self.settings.target_recall is not None
@@ -212,7 +212,7 @@ class Search:
         )
 
     def settle_exactly(self, slices: np.ndarray) -> None:
-        self.run_whole("settling", slices, exact=True)
+        self.run_whole("exact recheck", slices, exact=True)
         self._settled = np.union1d(self._settled, slices)
 
     def spend_audit(self, size: int) -> None:

@@ -68,7 +68,8 @@ def still_fits(search: Search, goal: Goal) -> bool | GiveUp:
     if low.sum() <= policy.STRANGERS * len(low) or len(set(known.ranked.slices[low].tolist())) < 3:
         return True
     search.drop_fit(
-        f"the profile's scorer ranked {low.sum()} of {len(low)} audited objects low, so it was not used"
+        f"the profile does not suit this imagery: {low.sum()} of {len(low)} objects in a check of random "
+        "slices lay in places that looked empty to it, so only its settings were used"
     )
     search.spend_audit(known.check.size)
     return False

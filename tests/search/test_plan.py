@@ -51,7 +51,7 @@ def test_a_model_that_suffers_gets_no_copy(run, cells, tmp_path):
 @pytest.mark.parametrize("setting", [{"precision": "exact"}, {"recall": 1}])
 def test_the_copy_can_be_turned_off(run, cells, tmp_path, setting):
     report = run(cells[0], detector=write_convolutional(tmp_path / "model.onnx"), **setting).report
-    assert report["plan"]["precision"] == "exact" and "copying" not in report["stage_seconds"]
+    assert report["plan"]["precision"] == "exact" and "quicker copy" not in report["stage_seconds"]
 
 
 @needs_openvino
@@ -88,7 +88,7 @@ def test_weak_boxes_that_packing_loses_are_noticed_and_settled(run, tmp_path):
     boxes = scatter(5760, 5760, 1000)
     pixels = plant(plant(ground(5760, 5760), boxes), boxes[:70], (210, 200, 200))
     result = run(write(tmp_path / "scene.tif", pixels), detector=f"{DETECTORS}:distracted", min_score=0.25)
-    assert result.report["plan"]["skips"] and result.report["canvases"]["settling"] > 0
+    assert result.report["plan"]["skips"] and result.report["canvases"]["exact recheck"] > 0
     assert share_found(result, boxes) >= max(0.99, result.report["recall"]["lower"])
 
 

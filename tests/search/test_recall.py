@@ -91,7 +91,7 @@ def test_a_profile_that_does_not_see_the_objects_is_fitted_again(first, run, tmp
     (tmp_path / "profile").write_bytes(profile.model_copy(update={"fitted": blind}).to_bytes())
     result = run(scene, profile=tmp_path / "profile")
     assert share_found(result, boxes) >= 0.99
-    assert "the profile's scorer ranked" in notes(result) and not result.report["exhaustive"]
+    assert "the profile does not suit" in notes(result) and not result.report["exhaustive"]
 
 
 def test_objects_of_two_sizes_each_get_a_network_and_room(run, tmp_path):
@@ -155,7 +155,7 @@ def test_a_detector_that_packing_disturbs_gets_wider_margins_or_none(run, tmp_pa
 def test_the_audit_notices_packing_losses_where_there_was_no_trial(run, tmp_path):
     scene, boxes = planted_scene(tmp_path / "scene.tif", SIDE, 500, spacing=160)
     result = run(scene, detector=f"{DETECTORS}:loners", scorer="msr", overlap=51, margin=16)
-    assert same_boxes(result, boxes) and "the shortcut hid" in notes(result)
+    assert same_boxes(result, boxes) and "a shortcut hid" in notes(result)
 
 
 def test_the_audit_notices_boxes_that_packing_makes_up(run, tmp_path):
