@@ -3,13 +3,16 @@
 import dataclasses
 import sys
 import uuid
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+import rasterio
+from rasterio.session import DummySession
 
 from msr_batch import storage
 from msr_batch.config import SceneOptions
@@ -45,6 +48,7 @@ _LONGEST_ROW = 2**20  # bytes, in a scene that is not tiled
 _MOST_ZOOM = 16
 _SHARING = 16  # the scenes that a shared stretch is measured on
 _REQUESTS = 32  # at once
+_CROWDED = 1000  # sources in one folder
 _ALPHAS_TRIED = 8  # tiles of a mosaic
 T = TypeVar("T")
 
@@ -164,6 +168,7 @@ def _scenes(
 ) -> tuple[list[Scene], dict[Source, str]]:
     """In the order of their first files."""
     failed: dict[str, str] = {}  # why, by location
+    folders = Counter(source.location.rpartition("/")[0] for source in sources)
 
     def attempt(action: Callable[..., T], *arguments: Any) -> T | None:
         try:
@@ -176,7 +181,8 @@ def _scenes(
 
     def opened(source: Source, alone: bool = len(sources) == 1) -> list[tuple[Source, Scene | Tile | None]]:
         try:
-            return [(source, attempt(_opened, source, options, join and not alone))]
+            with _unlisted() if folders[source.location.rpartition("/")[0]] > _CROWDED else nullcontext():
+                return [(source, attempt(_opened, source, options, join and not alone))]
         except SeveralImages as file:
             inner = sources_in(source, file.images, options.bands)
             return [pair for each in inner for pair in opened(each, alone and len(inner) == 1)]
@@ -201,6 +207,11 @@ def _scenes(
     order = {source.name: number for number, (source, _) in enumerate(found)}
     skipped = {source: failed[source.location] for source, _ in found if source.location in failed}
     return sorted(scenes, key=lambda scene: order[scene.files[0].source.name]), skipped
+
+
+def _unlisted() -> rasterio.Env:
+    """GDAL would start to list a crowded folder for each file, and give up, in a third of its time."""
+    return rasterio.Env(session=DummySession(), GDAL_DISABLE_READDIR_ON_OPEN="TRUE")
 
 
 def describe(source: Source, options: SceneOptions) -> Scene:
