@@ -16,9 +16,10 @@ import yaml
 from click.testing import CliRunner
 from nbclient import NotebookClient
 from processes import kill, wait_for
+from rasterio import Affine
 from s3 import free_port
 from support.models import write_yolo
-from support.scenes import DETECTORS, ground, plant, write
+from support.scenes import DETECTORS, TRANSFORM, ground, plant, write
 
 import msr_batch
 from msr_batch import storage
@@ -43,6 +44,9 @@ def desk(client, tmp_path, monkeypatch):
         "sar/sea.tif",
         plant(np.random.default_rng(0).gamma(4, 20, (300, 300)).astype("f4"), [(90, 90, 110, 110)], 9000),
     )
+    Path("tiles").mkdir()
+    for x in (0, 200):
+        write(f"tiles/{x}.tif", PIXELS[:, x : x + 200], transform=TRANSFORM * Affine.translation(x, 0))
     cv2.imwrite("photos/scene.png", PIXELS[..., ::-1])
     write_yolo(Path("model.onnx"))
     Path("labels/scene.txt").write_text("0 0.26 0.3467 0.04 0.0533")

@@ -18,9 +18,11 @@ from msr_batch.errors import SourceError
 from msr_batch.grid import Rect
 from msr_batch.imagery.formats.gdal_raster import GdalRaster
 from msr_batch.imagery.mosaic import raster as mosaic
+from msr_batch.imagery.raster import RGB
 from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import describe_all
 from msr_batch.imagery.sources.finding import find_sources
+from msr_batch.imagery.sources.source import Source
 
 # In one tile, across two, and across four.
 BOXES = np.array([[40, 40, 60, 60], [186, 90, 206, 110], [300, 194, 320, 214], [394, 392, 414, 412]])
@@ -219,6 +221,15 @@ def test_an_area_in_pixels_is_in_each_file(run, tmp_path):
 def test_near_infrared_that_is_called_alpha_hides_nothing(tmp_path):
     [scene] = scenes_of(cut_up(tmp_path, np.dstack([PIXELS, NOISE[..., 0] // 2])))
     assert len(scene.header.colours) == 4 and not scene.header.masked
+
+
+def test_tiles_may_be_stacks_of_band_files(tmp_path):
+    for band, colour in enumerate(RGB):
+        cut_up(tmp_path, PIXELS[:200, :400, band], f"{colour}{{}}{{}}.tif")
+    parts = (tuple(str(tmp_path / f"{colour}0{column}.tif") for colour in RGB) for column in (0, 1))
+    [scene], _ = describe_all([Source(each[0], each, RGB) for each in parts], SceneOptions.parse())
+    with closing(Reader.open(scene)) as reader:
+        assert np.array_equal(reader.read(1, scene.bounds).pixels, PIXELS[:200, :400])
 
 
 def test_tiles_in_a_bucket(run, tmp_path):
