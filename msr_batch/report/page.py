@@ -11,7 +11,7 @@ from bokeh.resources import Resources
 
 from msr_batch.report.atlas import Pictures
 from msr_batch.report.charts import MOST_BOXES, data_url, scene_map, work_curve
-from msr_batch.report.words import counted, duration, headline, of_readable, recall_in_words
+from msr_batch.report.words import counted, duration, headline, of_readable, recall_in_words, scene_names
 
 
 def to_html(
@@ -22,7 +22,7 @@ def to_html(
     labels: Mapping[int, str],
 ) -> str:
     scenes = report["scenes"]
-    names = list(dict.fromkeys(scene.get("mosaic") or scene["source"] for scene in scenes))
+    names = scene_names(report)
     plots: dict[str, Any] = {"map": scene_map(pictures, found, searched, names, labels)}
     if report["audit"]:
         plots["curve"] = work_curve(report)
@@ -44,6 +44,7 @@ def to_html(
         places=places,
         galleries={name: [shown(*chip) for chip in chips] for name, chips in pictures.galleries.items()},
         mapped=len(pictures.atlas.places),
+        images=len(names),
         most_boxes=MOST_BOXES,
         pixels=sum(areas),
         share_searched=np.average([scene["share_searched"] for scene in readable], weights=areas),

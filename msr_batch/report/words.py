@@ -6,13 +6,20 @@ from typing import Any
 _CLASSES_NAMED = 5
 
 
+def scene_names(report: dict[str, Any]) -> list[str]:
+    """The report has a row for each tile of a mosaic."""
+    return list(dict.fromkeys(row.get("mosaic") or row["source"] for row in report["scenes"]))
+
+
 def headline(report: dict[str, Any]) -> list[str]:
     classes = sorted(
         (each for each in report["classes"] if each["detections"]), key=lambda each: -each["detections"]
     )
     named = [f"{entry['detections']:,} {entry['label']}" for entry in classes[:_CLASSES_NAMED]]
     kinds = f" ({', '.join(named + ['...'] * (len(classes) > _CLASSES_NAMED))})" if len(classes) > 1 else ""
-    found = f"{counted(report['detections'], 'object')}{kinds} in {counted(len(report['scenes']), 'scene')}"
+    scenes, files = len(scene_names(report)), len(report["scenes"])
+    found = f"{counted(report['detections'], 'object')}{kinds} in {counted(scenes, 'scene')}"
+    found += f" ({counted(files, 'file')})" * (files > scenes)
     lines = [f"Found {found} in {duration(report['seconds'])}."]
     notes = [f"Note: {note}." for note in report["notes"]]
     if not report["slices"]:

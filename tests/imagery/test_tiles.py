@@ -74,6 +74,7 @@ def test_each_object_is_whole_and_in_the_file_of_its_centre(run, client, tmp_pat
         assert layer.x_min.iloc[-1] == -6 and result.searched().area.sum() == 300**2
     assert layer.total_bounds.tolist() == [500_020, 5_000_000 - 206, 500_207, 5_000_000 - 20]
     entries = result.report["scenes"]
+    assert "4 objects in 1 scene (9 files)" in str(result)
     assert [entry["share_searched"] for entry in entries] == [1] * 9
     assert {e["source"]: e["detections"] for e in entries if e["detections"]} == dict(
         layer.source.value_counts()
