@@ -6,8 +6,10 @@ import numpy as np
 
 from msr_batch.crops.cutting import HALF_PHASE, Cropping, Look, crops_around
 from msr_batch.crops.findings import Findings, compare
+from msr_batch.crops.framing import room_for
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import is_cut
+from msr_batch.scorers.tuned.scales import betas_for, taught_to
 from msr_batch.search import policy
 from msr_batch.search.state import Search
 
@@ -34,7 +36,8 @@ def object_sizes(findings: Findings) -> np.ndarray:
 
 def first_cropping(findings: Findings) -> Cropping:
     """A glance need show only most of a typical object, since one that is cut gets a second look."""
-    size = float(np.median(object_sizes(findings))) / HALF_PHASE
+    betas = betas_for(sizes := object_sizes(findings))
+    size = float(np.median(sizes[taught_to(betas[0], betas, sizes)])) / HALF_PHASE  # larger ones get room
     margin = max(int(size / 2.5 + 0.25), 1)
     return Cropping(margin * HALF_PHASE, HALF_PHASE)
 
@@ -79,6 +82,7 @@ def _crops_of(findings: Findings, chosen: np.ndarray, stride: int, cropping: Cro
     """The crops that a flawless scorer would ask for: of the cells at the middle of each object."""
     octave, box = findings.in_octave(findings.detections[chosen])
     middles = 0.85 * np.tile(boxes.centres(box), 2) + 0.15 * box
-    rects = cropping.around(boxes.snap_outward(middles, stride))
+    room = stride * room_for((box[:, 2:] - box[:, :2]).max(axis=1), stride, cropping.margin)
+    rects = cropping.around(boxes.snap_outward(middles, stride) + room[:, None] * boxes.OUTWARD)
     rects = rects.clip(max=np.tile(rects[:, :2] + findings.rules.grid.size_xy, 2))
     return crops_around(octave, rects, cropping.margin, findings.rules.grid, Look.GLANCE)
