@@ -41,7 +41,7 @@ PROJECTS = {
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if each not in dependencies._FOLDERS])
     monkeypatch.setattr(dependencies, "_FOLDERS", [])
     monkeypatch.setattr(dependencies, "_IMPORTED", {})
     yield

@@ -65,7 +65,7 @@ def test_a_worker_killed_in_each_stage_changes_nothing(cluster, bucket, job, run
     job["sources"] = f"{bucket[0]}/large.tif"
     storage.filesystem("s3://").put(str(scene), job["sources"])
     settings, stages, watch = (
-        {"detector": SQUARES, "input_size": 128, "tile_size": 2048},
+        {"detector": SQUARES, "input_size": 128, "tile_size": 2048, "detector_ms": 500},
         [],
         lease.Lease.watch,
     )

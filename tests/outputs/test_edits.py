@@ -84,7 +84,7 @@ def test_export_and_evaluate_keep_edits_too(run, scene, tmp_path, caplog):
 
 def test_a_copied_folder_is_not_taken_for_an_edited_one(run, scene, tmp_path):
     copy = shutil.copytree(run(scene, format="gpkg,chips").out, tmp_path / "copy", copy_function=shutil.copy)
-    assert "kept" not in run(scene, out=copy, min_score=0.95).report["notes"][-1] and not kept(copy)
+    assert "kept" not in " ".join(run(scene, out=copy, min_score=0.95).report["notes"]) and not kept(copy)
 
 
 @pytest.mark.parametrize("moves", [0, 2, 7])
