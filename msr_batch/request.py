@@ -69,6 +69,10 @@ class Request:
         return digest(self.job.recipe.fingerprint, self.call.classes)
 
     @property
+    def may_copy(self) -> bool:
+        return self.is_open and self.settings.device == "cpu" and self.settings.precision != "exact"
+
+    @property
     def rules(self) -> Rules:
         return self.slicing.rules
 

@@ -19,6 +19,7 @@ from msr_batch.imagery.scene import Scene
 from msr_batch.report.words import counted, duration
 from msr_batch.request import Request, read_request
 from msr_batch.scorers.saliency import surveyor
+from msr_batch.search import policy
 from msr_batch.slicing.canvases import MOST_CANVASES
 
 if TYPE_CHECKING:
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
 _TRIAL_SIDE = 2048
 _MOST_SHOWN = 20
 _GOOD_SHARE = 0.25  # of the detector's work, in a default run on sparse objects
-_START, _FITS = 6, 25  # seconds, on any number of workers
+_THIN_SHARE = 0.75
+_START, _FITS = 6, 12  # seconds, on any number of workers
+_COPY, _THIN, _SKIPPING = "a quicker copy of the model", "a thinner overlap", "skipping what looks empty"
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +44,8 @@ class Estimate:
     stored_bytes: int  # before compression
     slots: int
     seconds: float  # of an exhaustive run
-    least_seconds: float  # if selection works well
+    least_seconds: float  # if the shortcuts work well
+    shortcuts: tuple[str, ...]  # that the run will weigh
     images: tuple[str, ...]  # a line on each scene
     notes: tuple[str, ...]  # on what was left out
 
@@ -62,7 +66,11 @@ class Estimate:
             f"Time on {cores} like this machine's: about {duration(self.seconds)} for every slice",
         ]
         if self.least_seconds < 0.9 * self.seconds:
-            lines[-1] += f", and down to {duration(self.least_seconds)} with selection"
+            lines[-1] += f", and down to {duration(self.least_seconds)} with shortcuts"
+        if self.shortcuts:
+            lines.append(
+                f"Shortcuts that the run chooses from, by its first slices: {'; '.join(self.shortcuts)}"
+            )
         return "\n".join(lines)
 
 
@@ -87,7 +95,11 @@ def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
     slices = ceil(slicing.slices * searched / job.octaves.extents.prod(axis=1).sum())
     tiles, beta = ceil(searched / job.tile_size**2), surveyor(settings, slicing.lattice).map_scale or 0
     survey, everything = searched * survey_cost / slots, slices * detector_cost / slots
-    selected = (settings.budget or _GOOD_SHARE) * everything + (_FITS + 2 * survey) * settings.fits_scorer
+    shortcuts = _shortcuts(request, slices)
+    searching = everything / (policy.COPY_GAINS["int8"] if _COPY in shortcuts else 1)
+    selected = (settings.budget or _GOOD_SHARE) * searching + (_FITS + 2 * survey) * settings.fits_scorer
+    covered_all = searching * (_THIN_SHARE if _THIN in shortcuts else 1)
+    least = min(selected, covered_all) + policy.SMALLEST_AUDIT * everything if shortcuts else everything
     return Estimate(
         scenes=len(job.scenes),
         pixels=round(pixels.sum()),
@@ -98,10 +110,25 @@ def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
         stored_bytes=round(pixels @ (levels * depth + 4 * beta**2 * (levels > 0))),
         slots=slots,
         seconds=_START + survey + everything,
-        least_seconds=_START + survey + (everything if settings.recall == 1 else min(selected, everything)),
+        least_seconds=_START + survey + min(least, everything),
+        shortcuts=shortcuts,
         images=tuple(map(_in_words, job.scenes)),
         notes=(*request.left_out.notes(), *(f"will skip: {why}" for why in request.unopened.values())),
     )
+
+
+def _shortcuts(request: Request, slices: int) -> tuple[str, ...]:
+    settings = request.settings
+    if settings.target_recall is None:
+        return (_SKIPPING,)
+    if settings.target_recall == 1 or slices < policy.SMALLEST_JOB:
+        return ()
+    possible = {
+        _COPY: request.may_copy,
+        _THIN: request.slicing.packs and settings.overlap is None,
+        _SKIPPING: True,
+    }
+    return tuple(name for name in possible if possible[name])
 
 
 def _in_words(scene: Scene) -> str:
