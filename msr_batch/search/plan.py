@@ -21,18 +21,25 @@ class Plan:
     grids: tuple[SliceGrid, ...] = ()  # for looking everywhere: the cheapest, and then safer ones
     fallback: float = 0  # the canvases that the first of those takes
 
+    @property
+    def exact_ms(self) -> float:
+        return self.detector_ms or policy.USUAL_MS
+
+    @property
+    def canvas_ms(self) -> float:
+        return self.exact_ms / (policy.COPY_GAINS[self.copy.precision] if self.copy else 1)
+
 
 def choose_plan(
     request: Request,
     goal: Goal,
     sample: Sample,
     slices: int,
-    ms: float,
-    copy: FastCopy | None,
+    plan: Plan,
     preparing_ms: float,
 ) -> Plan:
     """`preparing_ms` is what a selection would cost before its first crop: fitting, and scoring."""
-    each = ms / (policy.COPY_GAINS[copy.precision] if copy else 1)
+    ms, each, copy = plan.exact_ms, plan.canvas_ms, plan.copy
     objects, left = len(sample.box) * slices / sample.size, slices - sample.size
     overhead = policy.ROUNDS + policy.PER_OBJECT * objects
     exact = left * (ms + policy.READING)

@@ -3,6 +3,7 @@
 SMALLEST_JOB = 48  # slices; with fewer, the rounds cost more than any shortcut saves
 
 # The plan. Costs are in milliseconds of one core.
+USUAL_MS = 100  # a slice, where no plan has counted or timed it
 READING = 2.5  # a slice's pixels
 ROUNDS, COPYING = 1500, 3500  # waiting for a search's rounds, and making and compiling a fast copy
 PER_OBJECT, MOST_OBJECTS = 0.1, 1e6  # merging in the client, which holds every box
@@ -37,7 +38,6 @@ FIRST_STEPS = 300
 FEWEST_STEPS, STEPS_PER_OBJECT, STEPS_PER_SLICE, MOST_STEPS = 500, 0.05, 0.55, 3000
 # Milliseconds of one core: for a step with its share of the reading, and for 512 x 512 px at a network's beta
 STEP_MS, READING_MS, TURN_MS = 5.5, 2.0, 3.8
-STEPS_PER_CANVAS = 24  # in the time that a usual detector takes for one
 # The first fit scores this many pixels at its beta, and its best windows fill these many canvases.
 MINED_PIXELS, MINED_CANVASES, MINED_SHARE = 128e6, 110, 0.07
 # Networks for several sizes score alike at these shares of a sample. A larger object fills more windows.
@@ -60,6 +60,7 @@ FEWEST_AUDITED = 4
 SMALLEST_AUDIT = 0.036  # of the slices; it all but surely meets one of any 100 places
 LARGEST_AUDIT = 0.5  # past this, scanning everything is about as quick, and exact
 LARGEST_BUDGET_AUDIT = 0.1
+LIKELY_CLUSTER = 1.5  # skipped objects that share a slice
 TOLERATED = 0.045  # without --confidence, the loss to rule out, or 2.5 times the allowed one if that is more
 PATIENCE = 4  # an audit that has grown this much is believed, however unclear
 SPARED = 0.6  # of the allowed misses, which a widening after an audit aims to leave

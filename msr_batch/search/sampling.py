@@ -39,9 +39,9 @@ def sample_and_plan(search: Search, goal: Goal) -> Plan | GiveUp:
             search.use_plan(Plan(ms))
             return GiveUp(TOO_FEW)
         sample = search.sample(size)
-    copy = _checked_copy(search, sample, precisions, copying)
+    plan = Plan(ms, _checked_copy(search, sample, precisions, copying))
     return choose_plan(
-        search.request, goal, sample, len(search.slices), ms, copy, _preparing_ms(search, sample, ms, copy)
+        search.request, goal, sample, len(search.slices), plan, _preparing_ms(search, sample, plan)
     )
 
 
@@ -56,19 +56,19 @@ def _detector_ms(search: Search) -> float:
     return round(counted, 1) or log.records.first_choice(f"ms-{log.answers}", timed)
 
 
-def _preparing_ms(search: Search, sample: Sample, ms: float, copy: FastCopy | None) -> float:
+def _preparing_ms(search: Search, sample: Sample, plan: Plan) -> float:
     slices, sizes = len(search.slices), np.sqrt((sample.box[:, 2:] - sample.box[:, :2]).prod(axis=1))
     if not search.settings.fits_scorer:
         return 0
-    pilot = policy.FIRST_WAVE * ms / (policy.COPY_GAINS[copy.precision] if copy else 1)
-    fitting = pilot + fitting_cost(sizes, round(len(sizes) * slices / sample.size), slices)
+    fitting = policy.FIRST_WAVE * plan.canvas_ms
+    fitting += fitting_cost(sizes, round(len(sizes) * slices / sample.size), slices, plan.canvas_ms)
     return slices * scoring_cost(sizes) + (0 if search.fitted else fitting)
 
 
 def _precisions(search: Search, goal: Goal, ms: float) -> list[str]:
     """Those to try, in order."""
     settings = search.settings
-    if not search.request.is_open or settings.device != "cpu" or settings.precision == "exact":
+    if not search.request.may_copy:
         return []
     if settings.precision != "auto":
         return [settings.precision]

@@ -37,9 +37,7 @@ def tune(search: Search, goal: Goal | None) -> Fitted:
     if settings.margin is None and request.slicing.packs:
         cropping = try_croppings(search, stride_for(betas[0]))
     if goal:
-        search.draw(
-            min(goal.audit_size(search.population, np.inf), policy.FIRST_STEPS // policy.STEPS_PER_CANVAS)
-        )
+        _audit_meanwhile(search, goal, objects, policy.FIRST_STEPS)
     draft = request.slicing.tuned_scorer(fitting(), request.slicing.lattice, draft=True)
     search.use_draft(draft, _richest_batches(search, betas[0]), cropping)
     mined = min(policy.MINED_CANVASES, policy.MINED_SHARE * len(search.slices))
@@ -47,15 +45,20 @@ def tune(search: Search, goal: Goal | None) -> Fitted:
     search.look_again()  # a cut object would teach the fit a wrong centre
 
     found = len(search.findings.detections)
-    steps = steps_for(found, len(search.slices))
+    steps = steps_for(found, len(search.slices), search.plan.canvas_ms)
     fitting = _start_fits(search, betas, draft.networks, steps)
-    if goal:
-        search.draw(audit := goal.likely_audit(search.population, max(objects, 1.4 * found)))
-        if (spare := steps / policy.STEPS_PER_CANVAS - audit) >= 1:
-            search.run(
-                "detecting", _likeliest(search, policy.WINDOWS_PER_OBJECT * objects, spare, sure=False)
-            )
+    if goal and (spare := _audit_meanwhile(search, goal, max(objects, 1.4 * found), steps)) >= 1:
+        search.run("detecting", _likeliest(search, policy.WINDOWS_PER_OBJECT * objects, spare, sure=False))
     return Fitted(networks=fitting(), cropping=cropping, detector=request.detector)
+
+
+def _audit_meanwhile(search: Search, goal: Goal, objects: float, steps: int) -> float:
+    """Run what the audit will probably need while a fit lasts. Gives the canvases that fill the rest."""
+    plan, spare = search.plan, steps * policy.STEP_MS
+    wanted = goal.likely_audit(search.population, objects / policy.LIKELY_CLUSTER) - search.drawn
+    more = int(np.clip(wanted, 0, spare / plan.exact_ms))
+    search.draw(search.drawn + more)
+    return (spare - more * plan.exact_ms) / plan.canvas_ms
 
 
 def still_fits(search: Search, goal: Goal) -> bool | GiveUp:
@@ -75,11 +78,9 @@ def still_fits(search: Search, goal: Goal) -> bool | GiveUp:
     return False
 
 
-def steps_for(objects: int, slices: int) -> int:
-    return min(
-        round(policy.FEWEST_STEPS + policy.STEPS_PER_OBJECT * objects + policy.STEPS_PER_SLICE * slices),
-        policy.MOST_STEPS,
-    )
+def steps_for(objects: int, slices: int, canvas_ms: float = policy.USUAL_MS) -> int:
+    repaid = policy.STEPS_PER_SLICE * slices * min(canvas_ms / policy.USUAL_MS, 1)
+    return min(round(policy.FEWEST_STEPS + policy.STEPS_PER_OBJECT * objects + repaid), policy.MOST_STEPS)
 
 
 def scoring_cost(sizes: np.ndarray) -> float:
@@ -87,9 +88,9 @@ def scoring_cost(sizes: np.ndarray) -> float:
     return sum(beta**2 * (policy.READING_MS + policy.TURN_MS * turns_for(beta)) for beta in betas_for(sizes))
 
 
-def fitting_cost(sizes: np.ndarray, objects: int, slices: int) -> float:
+def fitting_cost(sizes: np.ndarray, objects: int, slices: int, canvas_ms: float) -> float:
     """Milliseconds of one core for both fits, and for the scoring between them. `objects` is of the job."""
-    betas, steps = betas_for(sizes), policy.FIRST_STEPS + steps_for(objects, slices)
+    betas, steps = betas_for(sizes), policy.FIRST_STEPS + steps_for(objects, slices, canvas_ms)
     drafted = min(slices, policy.MINED_PIXELS / (512 * betas[0]) ** 2)
     drafting = drafted * sum(beta**2 for beta in betas) * (policy.READING_MS + policy.TURN_MS)
     return len(betas) * steps * policy.STEP_MS + drafting
