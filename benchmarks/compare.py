@@ -8,17 +8,20 @@ import venv
 from pathlib import Path
 
 import numpy as np
-from measure import command, read_labels, read_output, timed
+from measure import command, loss, read_labels, read_output, timed
 
 from msr_batch.detections.boxes import match
 
 HERE = Path(__file__).parent
-PEERS = ("sahi", "supervision")
+PEERS = ("sahi", "sahi-openvino", "supervision")
 OURS = {
     "exhaustive": ["--recall", "1"],
     "default": [],
+    "exact": ["--precision", "exact"],
     "budget": ["--scorer", "msr", "--budget", "0.3"],
-    "profile": ["--recall", "0.95"],
+    "profile": [],
+    "profile-tuned": ["--scorer", "tuned"],  # fitted even where looking everywhere would be quicker
+    "profile-exact": ["--precision", "exact"],
 }
 COLUMNS = (
     "run",
@@ -27,11 +30,11 @@ COLUMNS = (
     "GB, all",
     "GB, largest",
     "F1",
-    "precision",
     "lost",
+    "gained less lost",
     "share",
-    "recall",
-    "reported",
+    "stated",
+    "plan",
 )
 
 
@@ -41,8 +44,10 @@ def arguments():
     parser.add_argument("model", type=Path)
     parser.add_argument("--min-score", default="0.5")
     parser.add_argument(
-        "--runs", nargs="+", choices=[*PEERS, *OURS], default=[*PEERS, "exhaustive", "default"]
+        "--runs", nargs="+", choices=[*PEERS, *OURS], default=["sahi", "exhaustive", "default"]
     )
+    parser.add_argument("--openvino", type=Path, help="the folder of Ultralytics' export, for sahi-openvino")
+    parser.add_argument("--label", help="the class that the labels are of, if the model has several")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--fit-on", type=Path, help="another scene, whose profile the run `profile` uses")
     parser.add_argument(
@@ -64,22 +69,23 @@ def run_peer(name, options, folder):
             [python, "-m", "pip", "install", "-qr", HERE / "peers" / "requirements.txt"], check=True
         )
     out = folder / f"{name}.npy"
+    model = options.openvino if name == "sahi-openvino" else options.model
     peer = [
         python,
-        HERE / "peers" / f"run_{name}.py",
+        HERE / "peers" / f"run_{name.partition('-')[0]}.py",
         options.scene,
-        options.model,
+        model,
         options.min_score,
         out,
     ]
     cost = timed(peer, os.environ | {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"})
-    return cost, np.load(out)[:, :4], None
+    return cost, None if options.label else np.load(out)[:, :4], None
 
 
 def run_ours(scene, flags, options, out):
     detector = ["--detector", options.model, "--min-score", options.min_score]
     cost = timed(command("run", scene, *detector, *flags, "--out", out))
-    return cost, *read_output(out)
+    return cost, read_output(out, options.label)[0], out
 
 
 def runs(options, folder):
@@ -88,40 +94,31 @@ def runs(options, folder):
             yield name, run_peer(name, options, folder)
             continue
         flags = OURS[name]
-        if name == "profile":
-            run_ours(options.fit_on, [], options, folder / "fitted")
-            flags = [*flags, "--profile", folder / "fitted" / "profile"]
-        for seed in range(options.seeds if name in ("default", "profile") else 1):
+        if name.startswith("profile"):
+            run_ours(options.fit_on, flags, options, folder / f"{name}-fitted")
+            flags = [*flags, "--profile", folder / f"{name}-fitted"]
+        for seed in range(1 if name in ("exhaustive", "budget") else options.seeds):
             yield name, run_ours(options.scene, [*flags, "--seed", seed], options, folder / f"{name}-{seed}")
 
 
-def row(name, run, labels, earlier):
-    cost, boxes, report = run
-    true, found = match(boxes, labels)
-    cells = [
-        name,
-        f"{cost.seconds:.1f}",
-        f"{earlier['sahi'][0].seconds / cost.seconds:.2f}" if "sahi" in earlier else "",
-    ]
-    cells += [f"{cost.memory / 1e9:.2f}", f"{cost.largest / 1e9:.2f}"]
-    cells += [f"{2 * true.sum() / (len(boxes) + len(labels)):.4f}", f"{true.mean():.4f}"]
-    if not report or "exhaustive" not in earlier:
-        return cells + [""] * 4
-    everything = earlier["exhaustive"][1]
-    findable, recall = match(everything, labels)[1], report["recall"]
-    cells += [f"{(findable & ~found).sum() / findable.sum():.2%}", f"{report['detector_share']:.1%}"]
-    return [
-        *cells,
-        f"{match(everything, boxes)[0].mean():.4f}",
-        "{estimate:.3f} ({lower:.3f} to {upper:.3f})".format(**recall),
-    ]
+def row(name, run, labels, earlier, min_score):
+    cost, boxes, out = run
+    speed = f"{earlier['sahi'][0].seconds / cost.seconds:.2f}" if "sahi" in earlier else ""
+    f1 = "" if boxes is None else f"{2 * match(boxes, labels)[0].sum() / (len(boxes) + len(labels)):.4f}"
+    cells = [name, f"{cost.seconds:.1f}", speed, f"{cost.memory / 1e9:.2f}", f"{cost.largest / 1e9:.2f}", f1]
+    if not out or "exhaustive" not in earlier:
+        return cells + [""] * 5
+    report = read_output(out)[1]
+    cells += [f"{share:.2%}" for share in loss(earlier["exhaustive"][2], out, min_score)]
+    stated = "{estimate:.3f} ({lower:.3f} to {upper:.3f})".format(**report["recall"])
+    return [*cells, f"{report['detector_share']:.1%}", stated, " ".join(map(str, report["plan"].values()))]
 
 
 def main():
     options, earlier = arguments(), {}
     labels = read_labels(options.scene.with_suffix(".json"))
     if options.exhaustive:
-        earlier["exhaustive"] = None, *read_output(options.exhaustive)
+        earlier["exhaustive"] = None, None, options.exhaustive
     if options.keep:
         options.keep.mkdir(parents=True)  # an old one would be resumed, and look fast
     print(
@@ -130,7 +127,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         for name, run in runs(options, options.keep or Path(scratch)):
             earlier[name] = run
-            print(f"| {' | '.join(row(name, run, labels, earlier))} |", flush=True)
+            print(f"| {' | '.join(row(name, run, labels, earlier, float(options.min_score)))} |", flush=True)
 
 
 if __name__ == "__main__":

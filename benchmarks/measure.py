@@ -50,9 +50,10 @@ def read_labels(path):
     return boxes
 
 
-def read_output(out):
+def read_output(out, label=None):
     """The boxes and the report of a run."""
-    table = pq.read_table(Path(out) / "detections.parquet", columns=["x_min", "y_min", "x_max", "y_max"])
+    columns, only = ["x_min", "y_min", "x_max", "y_max"], [("label", "=", label)] if label else None
+    table = pq.read_table(Path(out) / "detections.parquet", columns=columns, filters=only)
     return np.column_stack(table.columns), json.loads((Path(out) / "report.json").read_text())
 
 

@@ -2,6 +2,8 @@
 
 import sys
 
+sys.modules["openvino_telemetry"] = None  # or importing OpenVINO would report to its makers
+
 import numpy as np
 from PIL import Image
 from sahi import AutoDetectionModel
