@@ -85,7 +85,7 @@ def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
             slots = max(Workers(connected, None).slots(), 1)
 
     covered = np.array([s.tiles.covered / s.header.bounds().area if s.tiles else 1 for s in job.scenes])
-    share = np.minimum(covered, [1 if s.area is None else s.area.area / s.bounds.area for s in job.scenes])
+    share = np.minimum(covered, [scene.share_wanted for scene in job.scenes])
     pixels = np.array([scene.header.bounds().area for scene in job.scenes]) * share
     depth = np.array(
         [len(scene.header.colours) * np.dtype(scene.header.dtype).itemsize for scene in job.scenes]

@@ -126,6 +126,12 @@ class Scene:
         part = self.area & shapely.box(*np.divide(rect, scale))
         return Rect(*part.bounds).scale(scale).clip(rect) if part.area else Rect(*rect[:2], *rect[:2])
 
+    @property
+    def share_wanted(self) -> float:
+        if self.area is None and self.excluded is None:
+            return 1
+        return self.ground(self.bounds).area / self.bounds.area
+
     def ground(self, rect: Rect) -> "shapely.Geometry":
         """What `--aoi` and `--exclude` leave of a rectangle."""
         from msr_batch.imagery.places.area import left_of

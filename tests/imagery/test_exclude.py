@@ -79,7 +79,7 @@ def test_thousands_of_polygons(tmp_path):
     x, y = np.mgrid[:100, :100].reshape(2, -1) * 2.5
     squares = geopandas.GeoSeries(shapely.box(x, y, x + 1, y + 1), crs=32631).translate(500_000, 4_999_750)
     scene = placed(write(tmp_path / "scene.tif", ground(500, 500)), exclude=squares.to_crs(4326))
-    assert scene.area is None and scene.ground(scene.bounds).area == pytest.approx(500**2 - 40_000)
+    assert scene.area is None and scene.share_wanted == pytest.approx(1 - 40_000 / 500**2)
 
 
 def test_an_area_from_python_or_a_server(s3, tmp_path):
