@@ -6,6 +6,6 @@ detector: model.onnx
 out: s3://my-results/survey
 scheduler: tcp://scheduler:8786
 gsd: 0.5 # the resolution that the model was trained at
-merge_scenes: true # neighbouring tiles overlap
+merge_scenes: true # report an object once, even if overlapping scenes both show it
 skip_unreadable: true
 format: [gpkg]

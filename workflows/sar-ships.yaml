@@ -4,5 +4,5 @@ sources: sar
 detector: cfar
 out: ships
 bands: 1 # one polarisation
-scorer: msr # on water it needs no fitting
+scorer: msr # search what stands out, which on water needs no learning
 format: [geojson, chips]
