@@ -11,7 +11,7 @@ from mosaics import write_vrt
 from support.scenes import DETECTORS, planted_scene, same_boxes
 
 import msr_batch
-from msr_batch.locations import shown
+from msr_batch.locations import as_shown, shown
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,11 @@ from msr_batch.locations import shown
 )
 def test_the_name_that_is_shown(location, name):
     assert shown(location) == name
+
+
+def test_what_a_library_says_of_a_url_that_we_never_saw():
+    said = "`/vsicurl/https://me:pw@h/a.tif?name=UTF-8''a&sig=S' not recognized"
+    assert as_shown(said) == "`/vsicurl/https://h/a.tif' not recognized"
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -80,7 +85,7 @@ def test_no_error_holds_a_secret(run, host, tmp_path, setting):
 
 def test_nor_one_about_a_url_that_a_file_names(run, s3, tmp_path):
     write_vrt(
-        tmp_path / "a.vrt", 300, 300, [(f"/vsicurl/{s3}/gone/a.tif?a=''b+sig=hunter2", (0, 0, 300, 300))]
+        tmp_path / "a.vrt", 300, 300, [(f"/vsimem/{s3}/gone/a.tif?a=''b+sig=hunter2", (0, 0, 300, 300))]
     )
     (tmp_path / "list.txt").write_text(f"{s3}/gone/a.json?a=' sig=hunter2")
     for source in ("a.vrt", "list.txt"):
