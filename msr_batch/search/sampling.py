@@ -22,8 +22,9 @@ from msr_batch.stages.workspace import FastCopy
 
 def sample_and_plan(search: Search, goal: Goal) -> Plan | GiveUp:
     population, smallest = search.population, goal.audit_size(search.population, np.inf)
+    counting = _start_counting(search)
     sample, copying = search.sample(max(smallest // 2, policy.FEWEST_AUDITED)), None
-    ms = _detector_ms(search)
+    ms = _detector_ms(search, counting())
     precisions = _precisions(search, goal, ms)
     while True:
         if precisions and not copying and len(sample.box) >= policy.CALIBRATION_OBJECTS:
@@ -45,15 +46,18 @@ def sample_and_plan(search: Search, goal: Goal) -> Plan | GiveUp:
     )
 
 
-def _detector_ms(search: Search) -> float:
+def _start_counting(search: Search) -> Callable[[], float]:
+    if search.settings.detector_ms or not search.request.is_open:
+        return lambda: search.settings.detector_ms or 0
+    wait = search.runner.start("planning", Task(count_operations, (), search.log.answers))
+    return lambda: round(float(wait()["ms"]), 1)
+
+
+def _detector_ms(search: Search, counted: float) -> float:
     """A time is rounded to a power of two and noted, so that a job that continues has the same plan."""
     log = search.log
-    if search.settings.detector_ms:
-        return search.settings.detector_ms
-    counting = [Task(count_operations, (), log.answers)] * search.request.is_open
-    counted = sum(float(record["ms"]) for record in search.runner.run("planning", counting))
     timed = 2.0 ** round(log2(max(1000 * log.quickest - policy.READING, 0.5)))
-    return round(counted, 1) or log.records.first_choice(f"ms-{log.answers}", timed)
+    return counted or log.records.first_choice(f"ms-{log.answers}", timed)
 
 
 def _preparing_ms(search: Search, sample: Sample, plan: Plan) -> float:
