@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,16 @@ _STRIDES = ((8, 16, 32), (8, 16, 32, 64))
 _MOST_FINAL = 1000  # boxes, of a model that suppresses its own
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _DETS = ("dets", "labels")
+
+
+class Pixels(NamedTuple):
+    """A model's input gets (pixels / scale - mean) / std."""
+
+    name: str
+    is_bgr: bool
+    scale: float
+    mean: tuple[float, ...] | None
+    std: tuple[float, ...] | None
 
 
 @dataclass(frozen=True)

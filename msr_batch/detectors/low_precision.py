@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from msr_batch.detectors.layouts import Pixels
+
 # Importing OpenVINO would report to its makers. Without this package it cannot.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
@@ -25,20 +27,39 @@ def has_bfloat16() -> bool:
 
 
 class Session:
-    """Runs as onnxruntime's sessions do. It is in int8 if it is given `ranges`, and else in bfloat16."""
+    """Runs as onnxruntime's sessions do. It is in int8 if it is given `ranges`, and else in bfloat16.
 
-    def __init__(self, model: bytes, ranges: Ranges | None) -> None:
-        self._model, self._ranges, self._requests = model, ranges, dict[Any, Any]()
+    It takes the image as (batch, y, x, band) and scales it itself, which is quicker than NumPy.
+    """
+
+    def __init__(self, model: bytes, ranges: Ranges | None, pixels: Pixels) -> None:
+        self._model, self._ranges, self._pixels, self._requests = model, ranges, pixels, dict[Any, Any]()
 
     def run(self, outputs: list[str], inputs: Inputs) -> list[np.ndarray]:
         key = threading.get_ident(), *(value.shape for value in inputs.values())
         if key not in self._requests:
-            graph = _graph(self._model, inputs)
-            if self._ranges is not None:
-                _quantise(graph, self._ranges)
-            self._requests[key] = _compiled(graph, "bf16" if self._ranges is None else "f32")
+            self._requests[key] = _compiled(
+                self._graph_for(inputs), "bf16" if self._ranges is None else "f32"
+            )
         results = self._requests[key].infer(inputs, share_inputs=True)
         return [results[name] for name in outputs]
+
+    def _graph_for(self, inputs: Inputs) -> openvino.Model:
+        name, is_bgr, scale, mean, std = self._pixels
+        graph = _graph(self._model, inputs | {name: inputs[name].transpose(0, 3, 1, 2)})
+        if self._ranges is not None:
+            _quantise(graph, self._ranges)
+        whole = openvino.preprocess.PrePostProcessor(graph)
+        image = whole.input(name)
+        image.tensor().set_element_type(openvino.Type(inputs[name].dtype)).set_layout(openvino.Layout("NHWC"))
+        image.model().set_layout(openvino.Layout("NCHW"))
+        steps = image.preprocess().convert_element_type(openvino.Type.f32).scale(scale)
+        for values, step in ((mean, steps.mean), (std, steps.scale)):
+            if values:
+                step(np.broadcast_to(values, inputs[name].shape[3]).tolist())
+        if is_bgr:
+            steps.reverse_channels()
+        return whole.build()
 
 
 def calibrate(model: bytes, samples: Sequence[Inputs]) -> list[list[float]]:

@@ -10,7 +10,7 @@ import numpy as np
 from msr_batch.config import DetectorOptions
 from msr_batch.detectors.answers import Inspector
 from msr_batch.detectors.batching import Batching
-from msr_batch.detectors.layouts import LAYOUTS, choose_layout, decode, named_layout
+from msr_batch.detectors.layouts import LAYOUTS, Pixels, choose_layout, decode, named_layout
 from msr_batch.detectors.protocol import DEFAULT_SIZE, CanvasDetector, input_size, numbered
 from msr_batch.detectors.thresholds import with_open_thresholds
 from msr_batch.errors import DetectorError, explained
@@ -22,6 +22,7 @@ _FEWEST_CAP, _USUAL_CAP = 10, 100
 
 class OnnxDetector(CanvasDetector):
     takes_raw = suits_threads = is_open = True
+    _is_copy = False
     libraries = ("numpy", "cv2", "onnxruntime")
 
     def __init__(self, name: str, model: bytes, options: DetectorOptions) -> None:
@@ -40,11 +41,18 @@ class OnnxDetector(CanvasDetector):
         self._batching = Batching(self._detect)
         self.takes_any_size &= not self._layout.capped  # a larger input would reach the cap sooner
 
-    def resized(self, size_xy: tuple[int, int], runtime: Any = None) -> Self:
-        """With another `runtime`, if one is given."""
+    def resized(self, size_xy: tuple[int, int]) -> Self:
         other = super().resized(size_xy)
-        other._session, other._batching = runtime or self._session, Batching(other._detect)
+        other._batching = Batching(other._detect)
         other._inspector = Inspector(size_xy, sure_from=CanvasDetector.min_score)
+        return other
+
+    def fast_copy(self, size_xy: tuple[int, int], ranges: Any) -> Self:
+        """In int8 if it is given the `ranges` of its tensors, and else in bfloat16."""
+        from msr_batch.detectors.low_precision import Session  # slow to import
+
+        other = self.resized(size_xy)
+        other._session, other._is_copy = Session(self.model, ranges, self._pixels), True
         return other
 
     def counted_ms(self) -> float | None:
@@ -108,11 +116,8 @@ class OnnxDetector(CanvasDetector):
                     "--channel-order rgb --mean 123.675,116.28,103.53 --std 58.395,57.12,57.375"
                 )
             scale = 1 if std and max(std) >= 1 else scale  # its own settings are in grey levels
-        self._scale = np.float32(options.pixel_scale or scale)
-        self._mean, self._std = (
-            np.array(each, np.float32)[:, None, None] if each else None for each in (mean, std)
-        )
-        self._bgr = (options.channel_order or layout.channel_order) == "bgr"
+        is_bgr = (options.channel_order or layout.channel_order) == "bgr"
+        self._pixels = Pixels(self._input.name, is_bgr, float(options.pixel_scale or scale), mean, std)
 
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         if not (step := self._fixed_batch):
@@ -138,17 +143,23 @@ class OnnxDetector(CanvasDetector):
     def _prepared(self, canvases: np.ndarray) -> np.ndarray:
         if self._bands == 1 and canvases.shape[3] == 3:
             canvases = np.stack([cv2.cvtColor(canvas, cv2.COLOR_RGB2GRAY) for canvas in canvases])[..., None]
-        batch = np.zeros((self._fixed_batch or len(canvases), self._bands, *canvases.shape[1:3]), np.float32)
-        values = batch[: len(canvases), :: -1 if self._bgr else 1]
-        np.divide(canvases.transpose(0, 3, 1, 2), self._scale, out=values)
-        if self._mean is not None:
-            values -= self._mean
-        if self._std is not None:
-            values /= self._std
+        if missing := (self._fixed_batch or len(canvases)) - len(canvases):
+            canvases = np.pad(canvases, ((0, missing), (0, 0), (0, 0), (0, 0)))
+        if self._is_copy:
+            return canvases
+        _, is_bgr, scale, mean, std = self._pixels
+        batch = np.empty((len(canvases), self._bands, *canvases.shape[1:3]), np.float32)
+        values = batch[:, :: -1 if is_bgr else 1]
+        np.divide(canvases.transpose(0, 3, 1, 2), np.float32(scale), out=values)
+        if mean:
+            values -= np.array(mean, np.float32)[:, None, None]
+        if std:
+            values /= np.array(std, np.float32)[:, None, None]
         return batch
 
     def _inputs(self, batch: np.ndarray, min_score: float) -> dict[str, np.ndarray]:
-        inputs: dict[str, Any] = {self._input.name: batch.astype(_INPUT_TYPES[self._input.type], copy=False)}
+        kind = batch.dtype if self._is_copy else _INPUT_TYPES[self._input.type]
+        inputs: dict[str, Any] = {self._input.name: batch.astype(kind, copy=False)}
         for name, value in self._thresholds.items():
             inputs[name] = np.full_like(value, min(value.item(), min_score))
         if self._sizes:

@@ -43,7 +43,7 @@ def make_copy(
             ranges = known or low_precision.calibrate(model.model, list(map(model.inputs_for, canvases)))
         elif not low_precision.has_bfloat16():
             return {"gain": np.array(0)}
-        copy = model.resized(exact.size_xy, low_precision.Session(model.model, ranges))
+        copy = model.fast_copy(exact.size_xy, ranges)
         slow, quick = (min(seconds(each) for _ in range(tries)) for each, tries in ((exact, 2), (copy, 3)))
     except Exception:  # whatever OpenVINO or the exporter cannot do, the exact model still can
         return {"gain": np.array(0)}

@@ -124,10 +124,8 @@ class Workspace:
         assert isinstance(exact, CanvasDetector) and self.job.recipe
         if not copy:
             return exact if size_xy == exact.size_xy else exact.resized(size_xy)
-        from msr_batch.detectors.low_precision import Session  # slow to import
-
         model = self.job.recipe.copied(exact, self.records.load(copy.record)["_exported"].tobytes())
-        return model.resized(size_xy, Session(model.model, copy.ranges))
+        return model.fast_copy(size_xy, copy.ranges)
 
     def check_detector(self) -> None:
         """The client has loaded it too, but not on a GPU."""

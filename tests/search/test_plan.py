@@ -10,6 +10,8 @@ import pytest
 from support.models import write_convolutional
 from support.scenes import DETECTORS, ground, plant, planted_scene, same_boxes, scatter, share_found, write
 
+from msr_batch.config import DetectorOptions
+from msr_batch.detectors import find_detector
 from msr_batch.detectors.operations import reference_ms
 from msr_batch.scorers.profile import Profile
 from msr_batch.search.drift import Drift
@@ -118,3 +120,18 @@ def test_a_place_like_no_other_is_searched_and_every_class_is_listed(run, tmp_pa
     assert result.report["plan"]["skips"] and share_found(result, boats) >= 0.95
     classes = {each["label"]: each for each in result.report["classes"]}
     assert classes["bridge"]["detections"] == 0 and classes["bridge"]["recall"]["estimate"] is None
+
+
+@needs_openvino
+@pytest.mark.parametrize("pixels", [{}, {"channel_order": "bgr", "mean": "0,0.1,0.2", "std": "1,2,0.7"}])
+def test_a_copy_scales_its_pixels_as_the_model_does(tmp_path, pixels):
+    from msr_batch.detectors.low_precision import calibrate
+
+    exact = find_detector(
+        str(write_convolutional(tmp_path / "model.onnx")), DetectorOptions.parse(**pixels)
+    ).load()
+    canvas = plant(ground(256, 256), [(32, 64, 48, 80)], (200, 90, 185))
+    copy = exact.fast_copy(exact.size_xy, calibrate(exact.model, [exact.inputs_for(canvas)]))
+    ([wanted],), ([found],) = (each.detect(canvas[None], 0.1) for each in (exact, copy))
+    assert 0.2 < wanted["score"] < 0.8 and found["score"] == pytest.approx(wanted["score"], abs=0.03)
+    assert (found["box"] == wanted["box"]).all()
