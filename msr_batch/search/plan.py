@@ -50,7 +50,7 @@ def choose_plan(
     )
 
     # Its audit grows, since skipped objects come in clusters, and each round decodes much of the scene again.
-    selecting = preparing_ms + slices * (_selected_share(request, sample) * each + policy.READING)
+    selecting = preparing_ms + slices * (_selected_share(request, sample) * each + 2 * policy.READING)
     selecting += 2 * overhead + sample.size * ms / 2
     several = max(len(request.call.classes or request.labels), len(set(sample.labels.tolist()))) > 1
     worth = policy.WORTH_SELECTING_CLASSES if several else policy.WORTH_SELECTING

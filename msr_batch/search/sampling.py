@@ -9,6 +9,7 @@ from math import ceil, log2
 
 import numpy as np
 
+from msr_batch import storage
 from msr_batch.engine.records import Record
 from msr_batch.engine.task import Task
 from msr_batch.search import policy
@@ -76,10 +77,9 @@ def _precisions(search: Search, goal: Goal, ms: float) -> list[str]:
         return []
     if settings.precision != "auto":
         return [settings.precision]
+    making = policy.COPYING + policy.EXPORTING * (storage.suffix(str(settings.detector)) != ".onnx")
     saved = {name: search.population * ms * (1 - 1 / gain) for name, gain in policy.COPY_GAINS.items()}
-    return [
-        name for name in saved if saved[name] > 2 * policy.COPYING and not (name == "int8" and goal.is_fine)
-    ]
+    return [name for name in saved if saved[name] > 2 * making and not (name == "int8" and goal.is_fine)]
 
 
 def _start_copy(search: Search, sample: Sample, precision: str) -> Callable[[], FastCopy | None]:
