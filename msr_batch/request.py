@@ -111,7 +111,9 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         recipe.with_contents(detector),
         settings.resource,
     )
-    names = {"sources": [each if isinstance(each, str) else "ARRAY" for each in typed.sources]}
+    names = {
+        "sources": [storage.legible(each) if isinstance(each, str) else "ARRAY" for each in typed.sources]
+    }
     typed, chosen, settings = (each.model_copy(update=names) for each in (typed, chosen, settings))
     skipped = {source.name: why for source, why in unopened.items()}
     return Request(

@@ -1,6 +1,7 @@
 """Paths and URLs, for fsspec and for GDAL, from one set of settings."""
 
 import os
+import posixpath
 import random
 import re
 import time
@@ -18,6 +19,7 @@ import fsspec
 from msr_batch.errors import SettingsError
 from msr_batch.locations import shown
 
+ESCAPED = "/vsicached?file="  # GDAL opens the percent-encoded path that follows
 _PAUSES = (0.2, 0.6, 2.0)  # seconds before each further attempt
 T = TypeVar("T")
 
@@ -31,23 +33,33 @@ def is_http(location: str) -> bool:
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
-    """A location that means the same to a worker with another working folder."""
-    text = os.fspath(location).removeprefix("file://")
+    """A location that means the same to a worker with another working folder. With slashes, always."""
+    text = re.sub(r"^file://(/(?=[A-Za-z]:/))?", "", os.fspath(location))
     if re.match(r"s3://[^/]*[:@]", text):
         advice = "give the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL"
         raise SettingsError(f"{shown(text)}: {advice}")
     if is_http(text):
         text = quote(text, safe="%/:=&?~#+!$,;'@()*[]")  # what is quoted already may be signed
-    return text.rstrip("/") if is_url(text) else str(Path(text).expanduser().absolute())
+    return text.rstrip("/") if is_url(text) else Path(text).expanduser().absolute().as_posix()
+
+
+def with_slashes(name: str) -> str:
+    return name if is_url(name) else name.replace(os.sep, "/")
+
+
+def legible(name: str) -> str:
+    """Bytes of a file's name that are not UTF-8 are shown as Latin-1."""
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), name)
 
 
 def beside(location: str, name: str) -> str:
     """What a name means in a file at `location`."""
     if is_url(name) or Path(name).is_absolute():
         return name
-    folder = shown(location).rpartition("/")[0]
-    scheme, mark, path = f"{folder or '.'}/{name}".rpartition("://")
-    return scheme + mark + os.path.normpath(path)
+    if not is_url(location):
+        return with_slashes(os.path.normpath(Path(location).parent / name))
+    scheme, mark, path = shown(location).partition("://")
+    return scheme + mark + posixpath.normpath(f"{posixpath.dirname(path)}/{name}")
 
 
 def name_of(location: str) -> PurePosixPath:
@@ -146,6 +158,8 @@ def gdal_path(location: str) -> str:
     """The name under which GDAL fetches it itself."""
     if is_http(location):
         return f"/vsicurl/{location}"
+    if legible(location) != location and not location.startswith("/vsi"):  # rasterio takes only UTF-8
+        return ESCAPED + quote(os.fsencode(location))
     return re.sub(r"^(s3|gs|az)://", r"/vsi\1/", location)
 
 

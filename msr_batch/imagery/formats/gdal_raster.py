@@ -49,10 +49,12 @@ class GdalRaster:
         names: tuple[str, ...] = (),
     ) -> None:
         """`names` are those of its bands by a catalogue or a vendor's metadata, which count for more."""
-        self._path, self._remote = remote.path if remote else location, remote
+        self._path, self._remote = remote.path if remote else storage.gdal_path(location), remote
         # rasterio keeps an opener in a context variable, and Dask gives each task a context of its own.
         self._context = contextvars.copy_context()
-        self._options = storage.gdal_options() | ({"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"} if remote else {})
+        self._options = storage.gdal_options()
+        if remote or self._path.startswith(storage.ESCAPED):  # a listing would not show their sidecars
+            self._options["GDAL_DISABLE_READDIR_ON_OPEN"] = "TRUE"
         self._datasets: dict[int, rasterio.DatasetReader] = {}
         self._open_options: dict[int, dict[str, str]] = {0: {}}
         # Left to the garbage collector, a dataset would close outside its context, and crash the process.

@@ -12,32 +12,77 @@ from rasterio.crs import CRS
 
 from msr_batch import storage
 from msr_batch.grid import Rect
+from msr_batch.imagery.formats.band_stack import BandStack
 from msr_batch.imagery.levels import chunks, pyramid
 from msr_batch.imagery.places.georeference import LON_LAT, Georeference
-from msr_batch.imagery.raster import LARGEST_TILE, Header, Patch, axes_of, colours_of, mask_values, scaling_in
+from msr_batch.imagery.raster import (
+    LARGEST_TILE,
+    Header,
+    Patch,
+    Raster,
+    axes_of,
+    colours_of,
+    mask_values,
+    scaling_in,
+)
 
 WHOLE = "msr_batch_whole"  # the attribute of an array that we wrote with all its chunks
 
 
-def open_zarr(location: str) -> "ArrayRaster | pyramid.Pyramid":
+def open_zarr(location: str) -> Raster:
     node = zarr.open(location, mode="r", storage_options=storage.storage_options(location))
     if isinstance(node, zarr.Array):
-        parent = location.rpartition("/")[0]
-        if not any(storage.exists(f"{parent}/{marker}") for marker in ("zarr.json", ".zgroup")):
-            return ArrayRaster(node, None)
-        group = zarr.open_group(parent, mode="r", storage_options=storage.storage_options(parent))
-        return ArrayRaster(node, group)
+        return ArrayRaster(node, _groups_above(location))
     if pyramid.ATTRIBUTE in node.attrs:
         return pyramid.open_finished(node)
-    images = {name: array for name, array in node.arrays() if array.ndim >= 2}
-    if len(images) != 1:
-        found = ", ".join(sorted(images or node.keys())) or "nothing"
-        raise ValueError(f"add the name of one image array to the path (the group holds {found})")
-    return ArrayRaster(images.popitem()[1], node)
+    if layout := _layout(node):
+        finest = next((level for level in layout if "derived_from" not in level), layout[0])
+        return open_zarr(f"{location}/{finest['asset']}")
+    images = dict(sorted((name, array) for name, array in node.arrays() if array.ndim >= 2))
+    groups = {location: node} | _groups_above(location)
+    if len(images) == 1:
+        return ArrayRaster(images.popitem()[1], groups)
+    if len({array.shape for array in images.values()}) == 1 and next(iter(images.values())).ndim == 2:
+        return BandStack(
+            [ArrayRaster(array, groups) for array in images.values()], tuple(map(str.lower, images))
+        )
+    found = ", ".join(sorted(images or node.keys())) or "nothing"
+    raise ValueError(f"add the name of one image array to the path (the group holds {found})")
+
+
+def _groups_above(location: str) -> dict[str, zarr.Group]:
+    """By location, the nearest first."""
+    parent = location.rpartition("/")[0]
+    if not parent or parent.endswith(":/"):
+        return {}
+    if not any(storage.exists(f"{parent}/{marker}") for marker in ("zarr.json", ".zgroup")):
+        return {}
+    group = zarr.open_group(parent, mode="r", storage_options=storage.storage_options(parent))
+    return {parent: group} | _groups_above(parent)
+
+
+def _layout(group: zarr.Group) -> list[Any]:
+    """The levels of a GeoZarr pyramid."""
+    multiscales: Any = group.attrs.get("multiscales")
+    return multiscales.get("layout", []) if isinstance(multiscales, dict) else []
+
+
+def _inherited(array: zarr.Array, groups: dict[str, zarr.Group]) -> dict[str, Any]:
+    """Its attributes, over those of its groups. A pyramid's root has the finest level's grid."""
+    attributes: dict[str, Any] = {}
+    own = f"{next(iter(groups), '')}/{array.basename or str(array.store_path).rpartition('/')[2]}/"
+    for location, group in reversed(groups.items()):
+        attributes |= group.attrs
+        for number, level in enumerate(_layout(group)):
+            if own.startswith(f"{location}/{level['asset']}/"):
+                attributes |= {"spatial:transform": None} if number else {}
+                attributes |= level
+    return attributes | dict(array.attrs)
 
 
 class ArrayRaster:
-    def __init__(self, array: zarr.Array, group: zarr.Group | None) -> None:
+    def __init__(self, array: zarr.Array, groups: dict[str, zarr.Group]) -> None:
+        group = next(iter(groups.values()), None)
         if array.ndim not in (2, 3) or array.dtype.kind not in "uifc":
             raise ValueError(f"it must hold numbers on 2 or 3 axes, not {array.dtype} of shape {array.shape}")
         self._array = chunks.for_reading(array) if WHOLE in array.attrs else array
@@ -53,7 +98,7 @@ class ArrayRaster:
             masked=self._nodata is not None or array.dtype.kind in "fc",
             access="tiles" if max(array.chunks[x_axis], array.chunks[y_axis]) <= LARGEST_TILE else "rows",
             levels=(0,),
-            georeference=_georeference(array, group, names[x_axis], names[y_axis]),
+            georeference=_georeference(_inherited(array, groups), group, names[x_axis], names[y_axis]),
             scaling=scaling_in(array.attrs, bands),
         )
 
@@ -88,11 +133,12 @@ def _nodata(array: zarr.Array) -> float | None:
 
 
 def _georeference(
-    array: zarr.Array, group: zarr.Group | None, x_name: str, y_name: str
+    attributes: dict[str, Any], group: zarr.Group | None, x_name: str, y_name: str
 ) -> Georeference | None:
     """From the GeoZarr attributes, or from CF coordinates as xarray and GDAL write them."""
-    attributes: dict[str, Any] = {**(group.attrs if group is not None else {}), **array.attrs}
     transform = attributes.get("spatial:transform")
+    if transform and attributes.get("spatial:registration") == "node":  # it places the centres of the pixels
+        transform = Affine(*transform[:6]) * Affine.translation(-0.5, -0.5)
     if group is not None:
         mapping = group.get(attributes.get("grid_mapping", "spatial_ref"))
         attributes |= mapping.attrs if mapping is not None else {}

@@ -1,4 +1,4 @@
-"""NumPy arrays and xarray DataArrays as scenes. They are stored as Zarr, so that workers can read them."""
+"""NumPy and xarray arrays as scenes. They are stored as Zarr, so that workers can read them."""
 
 from typing import Any
 
@@ -18,6 +18,7 @@ _KEPT = ("crs", "proj:code", "proj:wkt2", "spatial:transform", "grid_mapping")
 
 def as_data_array(array: Any) -> xr.DataArray:
     """With the axes y, x and, if it has one, band, in that order."""
+    array = _stacked(array) if isinstance(array, xr.Dataset) else array
     if np.ma.is_masked(array):
         nodata = np.iinfo(array.dtype).min if array.dtype.kind in "ui" else np.nan
         array = xr.DataArray(array.filled(nodata), attrs={"nodata": nodata})
@@ -31,6 +32,26 @@ def as_data_array(array: Any) -> xr.DataArray:
     if image.ndim == 3 and isinstance(names, tuple | list) and len(names) == image.shape[2]:
         return image.assign_coords({image.dims[2]: [str(name or "undefined") for name in names]})
     return image
+
+
+def _stacked(dataset: xr.Dataset) -> xr.DataArray:
+    """Its variables are the bands."""
+    images = {name: each for name, each in dataset.data_vars.items() if each.ndim >= 2}
+    dataset = dataset.set_coords([name for name in dataset.data_vars if name not in images])
+    if len(images) == 1:
+        image = dataset[next(iter(images))]
+        return image.assign_attrs(dataset.attrs | image.attrs)
+    if len({(frozenset(each.dims), nodata_of(each)) for each in images.values()}) != 1:
+        raise ValueError(
+            f"give variables with the same axes and nodata, of {', '.join(map(str, images)) or 'none'}"
+        )
+    pairs = [pair for each in images.values() for pair in scaling_in(each.attrs, 1) or [(1, 0)]]
+    scaling = dict(zip(("scales", "offsets"), zip(*pairs, strict=True), strict=True))
+    first = next(iter(images.values()))
+    shared = {
+        key: value for key, value in (first.attrs | first.encoding).items() if key in (*_KEPT, "nodata")
+    }
+    return dataset.to_dataarray("band").assign_attrs(shared | scaling | {"nodata": nodata_of(first)})
 
 
 def nodata_of(image: xr.DataArray) -> float | None:

@@ -2,26 +2,31 @@
 
 import dataclasses
 import glob
-import os
+import posixpath
+import tarfile
+import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msr_batch import storage
-from msr_batch.errors import OutputError, SettingsError, SourceError, explained
+from msr_batch.errors import SettingsError, SourceError, explained
+from msr_batch.imagery.sources import listing
+from msr_batch.imagery.sources.band_files import join_band_files
 from msr_batch.imagery.sources.left_out import LeftOut
+from msr_batch.imagery.sources.metadata import with_metadata
+from msr_batch.imagery.sources.own_files import is_map, without_copies, without_own
+from msr_batch.imagery.sources.sorting import IMAGES, images_among
 from msr_batch.imagery.sources.source import Source, is_gdal_name
 from msr_batch.imagery.sources.stac.fetching import is_stac
 from msr_batch.imagery.sources.stac.narrowing import Narrowing
 from msr_batch.imagery.sources.stac.scenes import stac_sources
 from msr_batch.locations import shown
-from msr_batch.output_folder.manifest import Manifest, without_outputs
-from msr_batch.output_folder.names import STORE
 
 MOST_SOURCES = 1_000_000
-_FILES = {".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".j2k", ".vrt", ".webp", ".bmp", ".img", ".ntf"}
+_FEW = 64  # files in a bucket, for which one more request each is no burden
 _LISTS = {".txt", ".lst", ".list"}
 _ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
@@ -51,47 +56,18 @@ def find_sources(
         raise SourceError("; ".join(["there is nothing to search", *left_out.notes()]))
     if narrowing.dates and not narrowing.used:
         raise SettingsError("--dates narrows a STAC search or catalogue, and no source is one")
-    sources = _without_copies(list(found.values()))
-    if not (sources := _without_own(sources, out) if out else sources):
+    sources = without_copies(join_band_files(list(found.values()), bands, left_out), left_out)
+    if not (sources := without_own(sources, out) if out else sources):
         raise SourceError("the only images there are an earlier run's output")
     return list(_named_apart(sources))
-
-
-def _without_own(sources: list[Source], out: str) -> list[Source]:
-    """A list, or a pattern that the shell expanded, may name what this very job is going to replace."""
-    with explained(OutputError, f"cannot write to {out}"):
-        manifest = Manifest.read(out)
-    real = cache(lambda folder: folder if storage.is_url(folder) else os.path.realpath(folder))
-
-    def is_own(source: Source) -> bool:
-        folder, _, name = source.location.rpartition("/")
-        above, _, inside = f"{real(folder)}/{name}".partition(f"{real(out)}/")
-        # What else is in the records and the store is never replaced, and may be meant.
-        return not above and (name == STORE or not source.is_zarr) and manifest.covers(inside.split("/"))
-
-    return [source for source in sources if not is_own(source)] if manifest.outputs else sources
-
-
-def _without_copies(sources: list[Source]) -> list[Source]:
-    """With both scene.tif and the scene.zarr that `ingest` made of it, each object would count twice."""
-    twins = {f"{source.location.rpartition('.')[0]}.zarr" for source in sources if not source.is_zarr}
-    return [source for source in sources if not (source.location in twins and _is_ingested(source.location))]
-
-
-def _is_ingested(location: str) -> bool:
-    from msr_batch.imagery.levels.pyramid import ATTRIBUTE  # slow to import
-
-    file = f"{location}/.zattrs"
-    return storage.exists(file) and ATTRIBUTE.encode() in storage.read_bytes(file)
 
 
 def _named_apart(sources: Iterable[Source]) -> Iterator[Source]:
     """Results know a scene by its name alone."""
     counts = Counter[str]()
     for source in sources:
-        counts[source.name] += 1
-        count = counts[source.name]
-        yield dataclasses.replace(source, name=f"{source.name} ({count})") if count > 1 else source
+        counts[name := storage.legible(source.name)] += 1
+        yield dataclasses.replace(source, name=f"{name} ({counts[name]})" if counts[name] > 1 else name)
 
 
 def _stored(array: Any, number: int, out: str | None) -> Source:
@@ -106,22 +82,28 @@ def _stored(array: Any, number: int, out: str | None) -> Source:
 def _expand(name: str, bands: Any, left_out: LeftOut, narrowing: Narrowing) -> Iterator[Source]:
     if storage.suffix(name) in _LISTS:
         yield from _listed(name, bands, left_out, narrowing)
-    elif is_stac(name, storage.suffix(name) in _FILES) and not glob.has_magic(shown(name)):
+    elif is_stac(name, storage.suffix(name) in IMAGES or listing.is_archive(name)) and not glob.has_magic(
+        shown(name)
+    ):
         yield from stac_sources(name, bands, narrowing, left_out)
     elif is_gdal_name(name):
         yield Source(shown(name), (name,))
+    elif not (found := _images(name, bands, left_out, narrowing)):
+        inside = f", but has subfolders; to search those, give '{name.rstrip('/')}/**/*'"
+        raise ValueError("it holds no images" + inside * ("subfolder" in left_out.counts()))
     else:
-        for path in _images(name, left_out):
-            yield from (
-                stac_sources(path, bands, narrowing, left_out)
-                if storage.suffix(path) == ".json"
-                else [_source(path)]
-            )
+        yield from found
 
 
-def _source(path: str) -> Source:
+def _source(path: str, is_one_of_few: bool = True) -> Source:
     location = storage.absolute(path)
-    return Source(shown(path), (location,), is_zarr=_is_zarr(location))
+    source = Source(shown(path), (location,), is_zarr=_is_zarr(location))
+    may_ask = not storage.is_url(location) or (is_one_of_few and not storage.is_http(location))
+    with suppress(PermissionError):  # how a bucket that cannot be listed says that a file is absent
+        return with_metadata(
+            source, shown(location), lambda name: may_ask and storage.exists(name), storage.read_bytes
+        )
+    return source
 
 
 def _listed(name: str, bands: Any, left_out: LeftOut, narrowing: Narrowing) -> Iterator[Source]:
@@ -135,8 +117,10 @@ def _listed(name: str, bands: Any, left_out: LeftOut, narrowing: Narrowing) -> I
                 raise ValueError("a list cannot name another")
             path = _meant(entry if storage.is_url(entry) else entry.replace("\\", "/"), name)
             # Opening the scene will tell if it is missing, and can then skip it.
-            plain = storage.suffix(path) in _FILES and not glob.has_magic(path)
-            yield from [_source(path)] if plain else _expand(path, bands, left_out, narrowing)
+            plain = storage.suffix(path) in IMAGES and not glob.has_magic(path)
+            yield from (
+                [_source(path, len(lines) <= _FEW)] if plain else _expand(path, bands, left_out, narrowing)
+            )
 
 
 def _meant(entry: str, name: str) -> str:
@@ -149,34 +133,70 @@ def _meant(entry: str, name: str) -> str:
     return entry
 
 
-def _images(name: str, left_out: LeftOut) -> list[str]:
-    if storage.is_http(name):
-        return [name]
+def _images(name: str, bands: Any, left_out: LeftOut, narrowing: Narrowing) -> list[Source]:
     location = storage.absolute(name)
     files = storage.filesystem(location)
-    if files.isfile(location) or _is_zarr(location):
-        return [name]
-    suffixes = _FILES | {".zarr"}
+    if storage.is_http(name) or files.isfile(location):
+        return _in_archive(name, left_out) if listing.is_archive(name) else [_source(name)]
+    if _is_zarr(location):
+        return [_source(name)]
     if files.isdir(location):
-        paths = [f"{name.rstrip('/')}/{each}" for each in storage.list_folder(location) if each[0] != "."]
-        for path in paths:
-            if storage.suffix(path) not in suffixes:
-                left_out.add("other file", path)
-    elif not glob.has_magic(name):
-        files.info(location)  # says why, also where the cause is not a missing file
-        return [name]
-    else:
-        suffixes |= {storage.suffix(name)} - {"", ".*"}
-        if storage.is_url(name):
-            paths = [files.unstrip_protocol(path) for path in files.glob(name)]
+        return _among(listing.of_folder(name), bands, left_out, narrowing)
+    if glob.has_magic(name):
+        return _among(listing.of_pattern(name), bands, left_out, narrowing, storage.suffix(name))
+    files.info(location)  # says why, also where the cause is not a missing file
+    return [_source(name)]
+
+
+def _among(
+    files: listing.Listing, bands: Any, left_out: LeftOut, narrowing: Narrowing, ending: str | None = None
+) -> list[Source]:
+    """`ending` is that of a pattern, which does not list the sidecars."""
+    names, sources, packed = images_among(files, left_out, ending or ""), list[Source](), []
+    for name in names:
+        if listing.is_archive(name):
+            packed.append(name)
+        elif listing.is_product(name):
+            sources += _among(listing.of_folder(name), bands, left_out, narrowing)
+        elif storage.suffix(name) == ".json":
+            sources += stac_sources(name, bands, narrowing, left_out)
+        elif ending is not None or storage.suffix(name) == ".zarr":
+            sources.append(_source(name, len(names) <= _FEW))
         else:
-            paths = glob.glob(str(Path(name).expanduser()), recursive=True)  # noqa: PTH207
-    if not (found := sorted(path for path in paths if storage.suffix(path) in suffixes)):
-        raise ValueError("it holds no images")
-    return without_outputs(found, name)
+            source = Source(shown(name), (files.files[name],))
+            sources.append(with_metadata(source, name, files.files.__contains__, files.read))
+    sources = _without_maps(sources, left_out)
+    loose = {source.name for source in sources}
+    for name in packed:
+        try:
+            members = _in_archive(name, left_out)
+        except (zipfile.BadZipFile, tarfile.TarError):
+            members = [_source(name)]  # describing it fails, or skips it
+        if members and all(
+            each.name.replace(f"{posixpath.basename(name)}/", "") in loose for each in members
+        ):
+            left_out.add("unpacked archive", name)
+        else:
+            sources += members
+    return sources
+
+
+def _in_archive(name: str, left_out: LeftOut) -> list[Source]:
+    with listing.of_archive(name) as files:
+        return _among(files, None, left_out, Narrowing())
+
+
+def _without_maps(sources: list[Source], left_out: LeftOut) -> list[Source]:
+    """Unless there is nothing else."""
+    if len(sources) < 2 or (len(sources) > _FEW and storage.is_url(sources[0].location)):
+        return sources
+    maps = set(filter(is_map, sources))
+    for source in (maps := maps if len(maps) < len(sources) else set()):
+        left_out.add("saliency map", source.name)
+    return [source for source in sources if source not in maps]
 
 
 def _is_zarr(location: str) -> bool:
-    if storage.suffix(location) in _FILES or "?" in location:
+    if storage.suffix(location) in IMAGES or "?" in location:
         return False
     return any(storage.filesystem(location).isfile(f"{location}/{marker}") for marker in _ZARR_MARKERS)

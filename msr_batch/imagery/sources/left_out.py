@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from msr_batch import storage
 from msr_batch.locations import shown
 
 
@@ -11,7 +12,7 @@ class LeftOut:
 
     def add(self, kind: str, name: str) -> None:
         """`kind` is a noun that takes an s for its plural, such as "subfolder" or "browse image"."""
-        self._names[kind].add(shown(name))
+        self._names[kind].add(storage.legible(shown(name)))
 
     def counts(self) -> dict[str, int]:
         return {kind: len(names) for kind, names in sorted(self._names.items())}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import rasterio
@@ -68,6 +69,8 @@ def info_of(name: str) -> list[dict[str, Any]] | None:
     """Of the stored files that a name stands for, less those read through an opener. None if unseen."""
     if OPENER.search(name) or _PREFIXED.match(name):  # a subdataset's file is listed too
         return []
+    if name.startswith(storage.ESCAPED):
+        name = unquote(name.removeprefix(storage.ESCAPED), errors="surrogateescape")
     if archive := _ARCHIVE.fullmatch(name):
         path = re.sub("^vsi", "/vsi", archive[1] or archive[2])
         while path.strip("/"):

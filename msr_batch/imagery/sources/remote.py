@@ -6,12 +6,14 @@ A search comes back to the same parts of a scene in every round, from every work
 import io
 import posixpath
 import shutil
+import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from rasterio.abc import FileContainer
@@ -71,6 +73,7 @@ class RemoteFiles(FileContainer):
         self.used: set[Entry] = set()
         self.block_size = _BLOCK if cache else _UNCACHED_BLOCK
         self.block = lru_cache(4)(self._block)
+        self._whole: dict[str, IO[bytes]] = {}  # from a server that sends no less
 
     def check(self) -> None:
         """GDAL cannot be told why a read failed, and takes a sidecar that fails for one that is absent."""
@@ -130,24 +133,42 @@ class RemoteFiles(FileContainer):
                 if path == self.path and (status != 404 or isinstance(error, PermissionError)):
                     raise PermissionError("access is refused") from None
                 return None
+            if info["type"] == "file" and info["size"] is None:  # the server does not say
+                content = signed_if_refused(self._url(path), self._files.cat_file)
+                self._keep(path, content)
+                return Entry(path, len(content), digest(content))
             return Entry(path, info["size"], version_of(info)) if info["type"] == "file" else None
 
         return storage.retried(self._host, attempt)
 
     def _block(self, entry: Entry, number: int) -> bytes:
+        fetch = partial(storage.retried, self._host, partial(self._fetch, entry, number))
+        if not self._cache:
+            return fetch()
+        key, had_whole = partial(digest, self._url(entry.path), entry), entry.path in self._whole
+        block = self._cache.get(key(number), fetch)
+        if entry.path in self._whole and not had_whole:  # so that no other worker asks for it again
+            for other in range(min(-(-entry.size // self.block_size), _MOST_BLOCKS)):
+                self._cache.get(key(other), partial(self._fetch, entry, other))
+        return block
+
+    def _fetch(self, entry: Entry, number: int) -> bytes:
         start, stop = number * self.block_size, min((number + 1) * self.block_size, entry.size)
+        if whole := self._whole.get(entry.path):
+            whole.seek(start)
+            return whole.read(stop - start)
+        block = signed_if_refused(self._url(entry.path), partial(self._files.cat_file, start=start, end=stop))
+        if len(block) == entry.size > stop - start:  # a server may ignore the range
+            self._keep(entry.path, block)
+            return block[start:stop]
+        if len(block) != stop - start:
+            raise OSError(f"the server sent {len(block)} of {stop - start} bytes")
+        return block
 
-        def attempt() -> bytes:
-            block = signed_if_refused(
-                self._url(entry.path), partial(self._files.cat_file, start=start, end=stop)
-            )
-            block = block[start:stop] if len(block) == entry.size else block  # a server may ignore the range
-            if len(block) != stop - start:
-                raise OSError(f"the server sent {len(block)} of {stop - start} bytes")
-            return block
-
-        fetch, key = partial(storage.retried, self._host, attempt), (self._url(entry.path), entry, number)
-        return self._cache.get(digest(*key), fetch) if self._cache else fetch()
+    def _keep(self, path: str, content: bytes) -> None:
+        self._whole[path] = file = TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        file.write(content)
 
     def open(self, path: str, mode: str = "r", **options: Any) -> "_File":
         return _File(self, self._existing(path))
