@@ -60,6 +60,8 @@ class Search:
 
     def forget_crops(self, slices_too: bool) -> None:
         """Go on with the whole slices alone, or with the exact ones."""
+        if slices_too:  # nothing else will come back to those that have left `order`
+            self.run_whole("detecting", np.setdiff1d(np.arange(len(self.slices)), self.order), exact=True)
         crops = self.log.crops[self.done]
         self.done = self.done[(crops["look"] == Look.SLICE) & (crops["exact"] | (not slices_too))]
         self._findings, self.scored = self.log.findings(self.done), self.survey

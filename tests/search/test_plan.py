@@ -14,7 +14,9 @@ from msr_batch.config import DetectorOptions
 from msr_batch.detectors import find_detector
 from msr_batch.detectors.operations import reference_ms
 from msr_batch.scorers.profile import Profile
+from msr_batch.search.audit import GiveUp
 from msr_batch.search.drift import Drift
+from msr_batch.search.pilot import run_pilot
 from msr_batch.search.recall import AuditSample
 
 SIDE = 3072
@@ -135,3 +137,16 @@ def test_a_copy_scales_its_pixels_as_the_model_does(tmp_path, pixels):
     ([wanted],), ([found],) = (each.detect(canvas[None], 0.1) for each in (exact, copy))
     assert 0.2 < wanted["score"] < 0.8 and found["score"] == pytest.approx(wanted["score"], abs=0.03)
     assert (found["box"] == wanted["box"]).all()
+
+
+@needs_openvino
+def test_giving_up_on_crops_loses_none_of_the_slices_that_a_copy_had_seen(run, cells, tmp_path, monkeypatch):
+    def give_up(search, goal):
+        run_pilot(search)
+        assert not search.log.crops["exact"][search.done].any()
+        return GiveUp("of a test", disturbed=True)
+
+    monkeypatch.setattr("msr_batch.commands.run._choose_scorer", give_up)
+    model = write_convolutional(tmp_path / "model.onnx")
+    result = run(cells[0], detector=model, precision="int8", scorer="tuned", overlap=64)
+    assert same_boxes(result, cells[1]) and not result.report["exhaustive"]
