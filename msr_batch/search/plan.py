@@ -84,9 +84,9 @@ def _covering_shares(request: Request, goal: Goal, sample: Sample, has_copy: boo
 def _covering_share(request: Request, grid: SliceGrid, sample: Sample) -> float:
     own, extents = request.rules.grid, request.job.octaves.extents
     counts = grid.count_xy(extents)
-    lengths = np.minimum(
-        extents + PHASE + (counts - 1) * (grid.size_xy - grid.step_xy), counts * grid.size_xy
-    )
+    size = np.array(grid.size_xy)
+    last = np.minimum(extents + PHASE - (counts - 1) * grid.step_xy, size)
+    lengths = (counts - 1) * size + size / (size // last)  # with what cannot be filled beside the last ones
     pixels = lengths.prod(axis=1).sum() / request.slicing.slices
     pixels /= policy.LARGE_INPUT_GAIN if grid.size_xy != own.size_xy else 1
     # An object gets a second look if no input shows it whole, or if it is weak and near a seam.

@@ -5,6 +5,7 @@ SMALLEST_JOB = 48  # slices; with fewer, the rounds cost more than any shortcut 
 # The plan. Costs are in milliseconds of one core.
 USUAL_MS = 100  # a slice, where no plan has counted or timed it
 READING = 2.5  # a slice's pixels
+SAMPLED_PLACES = 8  # slices with objects
 ROUNDS, COPYING = 1500, 3500  # waiting for a search's rounds, and making and compiling a fast copy
 EXPORTING = 7000  # a PyTorch model to ONNX
 PER_OBJECT, MOST_OBJECTS = 0.1, 1e6  # merging in the client, which holds every box

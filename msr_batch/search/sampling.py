@@ -34,6 +34,8 @@ def sample_and_plan(search: Search, goal: Goal) -> Plan | GiveUp:
         needed, fewest = (
             goal.audit_size(population, each * population / sample.size) for each in (objects, objects + luck)
         )
+        if len(set(sample.slices.tolist())) < policy.SAMPLED_PLACES:  # one harbour may be all there is
+            needed = max(needed, ceil(1.5 * sample.size))
         if needed <= sample.size:
             break
         size = min(max(needed, ceil(1.15 * sample.size)), max(2 * sample.size, fewest))

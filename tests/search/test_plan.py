@@ -150,3 +150,17 @@ def test_giving_up_on_crops_loses_none_of_the_slices_that_a_copy_had_seen(run, c
     model = write_convolutional(tmp_path / "model.onnx")
     result = run(cells[0], detector=model, precision="int8", scorer="tuned", overlap=64)
     assert same_boxes(result, cells[1]) and not result.report["exhaustive"]
+
+
+def test_chips_that_cannot_share_an_input_get_no_thin_overlap(run, tmp_path):
+    scenes = [
+        planted_scene(tmp_path / f"{seed}.tif", 200, 60, seed, side=8, spacing=24)[0] for seed in range(60)
+    ]
+    report = run(scenes).report
+    assert report["exhaustive"] and report["detector_share"] == 1
+
+
+def test_one_crowded_place_is_not_taken_for_a_crowded_scene(run, tmp_path):
+    boxes = scatter(128, 128, 100, side=6, spacing=12) + 32
+    scene = write(tmp_path / "scene.tif", plant(ground(1536, 1536), boxes))
+    assert {run(scene, seed=seed).report["detector_share"] for seed in range(8)} == {1}
