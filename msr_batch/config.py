@@ -300,7 +300,8 @@ class Settings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, Entrop
 
     def reusable(self) -> dict[str, Any]:
         """The settings that the user chose and that a profile carries to other jobs."""
-        return {name: value for name, value in self.given().items() if name not in OF_ONE_RUN}
+        of_one_run = OF_ONE_RUN | ({"precision"} if self.precision != "exact" else set())  # of its processor
+        return {name: value for name, value in self.given().items() if name not in of_one_run}
 
     def over(self, saved: Mapping[str, Any]) -> Self:
         """With a profile's settings where the user gave none."""

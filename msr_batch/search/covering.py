@@ -6,6 +6,7 @@ import numpy as np
 
 from msr_batch.crops.cutting import HALF_PHASE, Look, slice_crops
 from msr_batch.detections import boxes
+from msr_batch.errors import DetectorError
 from msr_batch.grid import PHASE, SliceGrid
 from msr_batch.search import policy
 from msr_batch.search.audit import GiveUp, Goal, Verdict
@@ -22,14 +23,21 @@ def cover_everything(search: Search, goal: Goal) -> Verdict | GiveUp:
     for number, grid in enumerate(grids := search.plan.grids):
         search.use_plan(replace(search.plan, selects=False, grids=grids[number:]))
         inputs, tried = _inputs(search, grid, search.order[places])
-        alone = search.cover(inputs[tried], last=False)
-        if search.compared(search.result(), alone, places).is_harmful:
+        if _is_harmful(search, inputs[tried], places):
             search.forget_crops(slices_too=True)
             continue
         search.cover(inputs[~tried], last=True)
         search.mark_progress()
         return reach_recall(search, goal, (Step(0, 1, len(search.findings.detections), 1),))
     return GiveUp("the detector gave other answers when the slices were cut differently")
+
+
+def _is_harmful(search: Search, inputs: np.ndarray, places: np.ndarray) -> bool:
+    try:
+        alone = search.cover(inputs, last=False)
+    except DetectorError:  # such as a model that only claims to take any size; the exact run will tell
+        return True
+    return search.compared(search.result(), alone, places).is_harmful
 
 
 def _inputs(search: Search, grid: SliceGrid, sampled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -38,5 +38,6 @@ class GoalHistory:
 
 
 def _is_below(first: Goal, second: Goal) -> bool:
+    """A fine goal does not build on a search whose shortcuts it would not allow."""
     surer = (first.confidence or 0) <= (second.confidence or 0) or second.recall == 1
-    return first != second and first.recall <= second.recall and surer
+    return first != second and first.is_fine == second.is_fine and first.recall <= second.recall and surer

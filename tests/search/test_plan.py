@@ -6,6 +6,7 @@ import sys
 from importlib.util import find_spec
 
 import numpy as np
+import onnx
 import pytest
 from support.models import write_convolutional
 from support.scenes import DETECTORS, ground, plant, planted_scene, same_boxes, scatter, share_found, write
@@ -41,6 +42,7 @@ def test_dense_objects_get_a_fast_copy_and_large_inputs_with_a_thin_overlap(run,
     assert result.report["plan"] == plan and result.report["recall"]["lower"] > 0.95
 
     again = run(cells[0], detector=model, input_size=None, profile=result.out, seed=1)
+    assert "precision" not in Profile.read(result.out).settings
     assert Profile.read(again.out).calibration == Profile.read(result.out).calibration is not None
 
 
@@ -164,3 +166,17 @@ def test_one_crowded_place_is_not_taken_for_a_crowded_scene(run, tmp_path):
     boxes = scatter(128, 128, 100, side=6, spacing=12) + 32
     scene = write(tmp_path / "scene.tif", plant(ground(1536, 1536), boxes))
     assert {run(scene, seed=seed).report["detector_share"] for seed in range(8)} == {1}
+
+
+def test_a_model_that_fails_on_a_larger_input_gets_its_own_size(run, cells, tmp_path):
+    model = onnx.load(write_convolutional(tmp_path / "model.onnx"))
+    [flat] = (each for each in model.graph.initializer if each.name == "flat")
+    flat.CopyFrom(onnx.numpy_helper.from_array(np.array([1, 5, 256]), "flat"))
+    onnx.save(model, tmp_path / "model.onnx")
+    result = run(cells[0], detector=tmp_path / "model.onnx", input_size=None, precision="exact")
+    assert same_boxes(result, cells[1]) and result.report["plan"]["input_size"] == [256, 256]
+
+
+def test_a_much_higher_recall_does_not_build_on_a_thin_overlap(run, cells, tmp_path):
+    assert run(cells[0], out=tmp_path).report["plan"]["thin"]
+    assert not run(cells[0], out=tmp_path, recall=0.999).report["plan"]["thin"]
