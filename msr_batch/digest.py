@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ def _plain(value: Any) -> Any:
         return hashlib.sha256(value).hexdigest()
     if isinstance(value, np.ndarray):
         return [value.dtype.descr, value.shape, value.tobytes()]
+    if isinstance(value, FunctionType):
+        return value.__qualname__
     if isinstance(value, np.generic):
         return value.item()
     return [type(value).__name__, *(getattr(value, field.name) for field in dataclasses.fields(value))]

@@ -34,7 +34,7 @@ class Task:
             record["seconds"] = np.array(time.perf_counter() - started)
             if self.depends_on:
                 records.save(self.key, record | {"_run": np.array(records.run)})
-        elif self.detects and record["_run"] != records.run:
+        elif self.detects and "count" in record and record["_run"] != records.run:
             self._recheck(workspace, records, record)
             record["reused"] = np.array(self.size)
         return {name: array for name, array in record.items() if name[0] != "_" and name not in self.withheld}

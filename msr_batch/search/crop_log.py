@@ -43,7 +43,6 @@ class CropLog:
         self.seen: list[Seen] = []  # the tasks that saw something
         self._slice_numbers: dict[bytes, int] = {}
         self.canvases = Counter[str]()  # for each stage
-        self.quickest = np.inf  # seconds for a slice
         self.copy: FastCopy | None = None
         self.whole_work = self._packed_cost = self.reused = 0.0
 
@@ -95,7 +94,6 @@ class CropLog:
                 found.append(record["sightings"])
             self.seen += [Seen(key, number, number + len(placed))] if record["count"] else []
             number += len(placed)
-            self.quickest = min(self.quickest, float(record["seconds"]) / self.cost(placed))
             self.reused += float(record.get("reused", 0))
         self._sightings = np.concatenate(found)
         self.crops = np.concatenate([self.crops, *(placed for placed, _ in started)])

@@ -5,7 +5,7 @@ They are slices of the exhaustive run too, so a job that gains from no shortcut 
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import ceil, log2
+from math import ceil
 
 import numpy as np
 
@@ -17,15 +17,15 @@ from msr_batch.search.audit import TOO_FEW, GiveUp, Goal, Sample, is_too_large
 from msr_batch.search.plan import Plan, choose_plan
 from msr_batch.search.state import Search
 from msr_batch.search.tuning import fitting_cost, scoring_cost
-from msr_batch.stages.copying import count_operations, make_copy
+from msr_batch.stages.copying import make_copy, measure_cost
 from msr_batch.stages.workspace import FastCopy
 
 
 def sample_and_plan(search: Search, goal: Goal) -> Plan | GiveUp:
     population, smallest = search.population, goal.audit_size(search.population, np.inf)
-    counting = _start_counting(search)
+    costing = _start_costing(search)
     sample, copying = search.sample(max(smallest // 2, policy.FEWEST_AUDITED)), None
-    ms = _detector_ms(search, counting())
+    ms = costing()
     precisions = _precisions(search, goal, ms)
     while True:
         if precisions and not copying and len(sample.box) >= policy.CALIBRATION_OBJECTS:
@@ -49,18 +49,16 @@ def sample_and_plan(search: Search, goal: Goal) -> Plan | GiveUp:
     )
 
 
-def _start_counting(search: Search) -> Callable[[], float]:
-    if search.settings.detector_ms or not search.request.is_open:
-        return lambda: search.settings.detector_ms or 0
-    wait = search.runner.start("planning", Task(count_operations, (), search.log.answers))
-    return lambda: round(float(wait()["ms"]), 1)
-
-
-def _detector_ms(search: Search, counted: float) -> float:
-    """A time is rounded to a power of two and noted, so that a job that continues has the same plan."""
-    log = search.log
-    timed = 2.0 ** round(log2(max(1000 * log.quickest - policy.READING, 0.5)))
-    return counted or log.records.first_choice(f"ms-{log.answers}", timed)
+def _start_costing(search: Search) -> Callable[[], float]:
+    """Its record gives a job that continues the same plan."""
+    if given := search.settings.detector_ms:
+        return lambda: given
+    request, size = search.request, search.request.call.batch_size
+    slices = search.slices.whole(search.order[:size])
+    _, canvases, function, work = next(request.slicing.assignments(slices, 1, size))
+    task = Task(measure_cost, (function, work, request.call, canvases), search.log.answers, detects=True)
+    wait = search.runner.start("planning", task)
+    return lambda: float(wait()["ms"])
 
 
 def _preparing_ms(search: Search, sample: Sample, plan: Plan) -> float:

@@ -1,7 +1,9 @@
-"""The tasks that look into a model: count its operations, and make a fast copy of it."""
+"""The tasks that look into a model: find what it costs, and make a fast copy of it."""
 
 import time
+from collections.abc import Callable
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +15,18 @@ from msr_batch.stages.detecting import DetectorCall, read_crops
 from msr_batch.stages.workspace import Workspace
 
 
-def count_operations(workspace: Workspace) -> Record:
-    return {"ms": np.array(workspace.detector.counted_ms() or 0)}
+def measure_cost(
+    workspace: Workspace, search: Callable[..., Record], work: Any, call: DetectorCall, slices: float
+) -> Record:
+    """Milliseconds for a slice. A time is rounded to a power of two, so that most runs agree on it."""
+    if counted := workspace.detector.counted_ms():
+        return {"ms": np.array(round(counted, 1))}
+    times = list[float]()
+    while len(times) < 2 or (len(times) < 4 and sum(times[1:]) < 0.5):  # the first calls are slow
+        started = time.perf_counter()
+        search(workspace, work, call)
+        times.append(time.perf_counter() - started)
+    return {"ms": np.exp2(np.round(np.log2(max(1000 * min(times) / slices, 0.5))))}
 
 
 def make_copy(
