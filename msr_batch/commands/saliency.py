@@ -12,6 +12,8 @@ import cv2
 import numpy as np
 import rasterio
 import rasterio.shutil
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from rasterio.control import GroundControlPoint
 from rasterio.windows import Window
 
@@ -27,6 +29,7 @@ from msr_batch.imagery.formats.gdal_raster import unplaced_is_fine
 from msr_batch.imagery.reader import needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
 from msr_batch.imagery.sources.finding import find_sources
+from msr_batch.imagery.sources.own_files import MAP_MARK
 from msr_batch.output_folder.manifest import refuse_existing
 from msr_batch.request import check_cluster
 from msr_batch.scorers.saliency_method import SaliencyMethod
@@ -101,7 +104,9 @@ def _write_png(location: str, scene: Scene, bounds: Rect, scale: float, pieces: 
     for rect, piece in pieces:
         values[rect.yx] = np.nan_to_num(piece)
     grey = cv2.normalize(values, values, 0, 255, cv2.NORM_MINMAX).round().astype(np.uint8)
-    storage.write_bytes(location, cv2.imencode(".png", grey)[1].tobytes())
+    (text := PngInfo()).add_text("Software", MAP_MARK)
+    with storage.writing(location) as path:
+        Image.fromarray(grey).save(path, "PNG", pnginfo=text, compress_level=1)
 
 
 def _write_cog(location: str, scene: Scene, bounds: Rect, scale: float, pieces: Pieces) -> None:
@@ -116,6 +121,7 @@ def _write_cog(location: str, scene: Scene, bounds: Rect, scale: float, pieces: 
     with TemporaryDirectory() as folder, unplaced_is_fine():
         plain = Path(folder, "map.tif")
         with rasterio.open(plain, "w", "GTiff", *bounds[2:], 1, dtype="float32", **layout, **place) as file:
+            file.update_tags(TIFFTAG_SOFTWARE=MAP_MARK)
             for rect, piece in pieces:
                 file.write(piece, 1, window=Window.from_slices(*rect.yx))
         with storage.writing(location) as path:

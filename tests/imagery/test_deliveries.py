@@ -15,10 +15,10 @@ from support.scenes import TRANSFORM, ground, plant, same_boxes, scene_of, write
 
 import msr_batch
 from msr_batch import storage
+from msr_batch.commands.saliency import write_maps
 from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.left_out import LeftOut
-from msr_batch.imagery.sources.own_files import MAP_MARK
 
 BOX = (200, 100, 240, 120)
 PIXELS = plant(ground(300, 200), [BOX], (250, 20, 20))
@@ -182,9 +182,9 @@ def test_an_ingested_store_and_a_saliency_map_are_no_further_scenes(client):
     put("in/a.tif"), put("other.tif", ground(300, 200))
     for scene, store in ("in/a.tif", "in/fast.zarr"), ("other.tif", "in/other.zarr"):
         msr_batch.ingest(scene, out=store, client=client, quiet=True)
-    with rasterio.open("in/a.tif") as scene, rasterio.open("in/map.tif", "w", **scene.profile) as file:
-        file.update_tags(TIFFTAG_SOFTWARE=MAP_MARK)
-    assert found("in") == (["in/a.tif", "in/other.zarr"], {"ingested duplicate": 1, "saliency map": 1})
+    for kind in ("tif", "png", "zarr"):
+        write_maps({"sources": "in/a.tif", "out": f"in/map.{kind}", "quiet": True}, client)
+    assert found("in") == (["in/a.tif", "in/other.zarr"], {"ingested duplicate": 1, "saliency map": 3})
 
 
 def test_a_file_name_in_latin_1(run):

@@ -180,7 +180,9 @@ def private(api, tmp_path):
     sign_at("http://127.0.0.1:0")
 
 
-def test_a_token_that_expires_while_a_file_is_open_is_renewed(api, private, tmp_path):
+def test_a_token_that_expires_while_a_file_is_open_is_renewed(api, private, tmp_path, monkeypatch):
+    # This server ignores ranges, so the file would be kept and never asked for again.
+    monkeypatch.setattr("msr_batch.imagery.sources.remote.RemoteFiles._keep", lambda *_: None)
     write(tmp_path / "a.tif", pixels := ground(600, 600))
     with closing(Reader.open(scene := scene_of(private))) as reader:
         api.expired = api.issued
