@@ -97,7 +97,7 @@ def runs(options, folder):
         if name.startswith("profile"):
             run_ours(options.fit_on, flags, options, folder / f"{name}-fitted")
             flags = [*flags, "--profile", folder / f"{name}-fitted"]
-        for seed in range(1 if name in ("exhaustive", "budget") else options.seeds):
+        for seed in range(1 if name in ("exhaustive", "budget") or "exact" in name else options.seeds):
             yield name, run_ours(options.scene, [*flags, "--seed", seed], options, folder / f"{name}-{seed}")
 
 
