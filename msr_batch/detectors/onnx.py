@@ -2,6 +2,7 @@
 
 import ast
 from functools import cache
+from math import exp
 from typing import Any, Self
 
 import cv2
@@ -22,7 +23,7 @@ _FEWEST_CAP, _USUAL_CAP = 10, 100
 
 class OnnxDetector(CanvasDetector):
     takes_raw = suits_threads = is_open = True
-    _is_copy = False
+    _is_copy, _odds = False, 1.0
     libraries = ("numpy", "cv2", "onnxruntime")
 
     def __init__(self, name: str, model: bytes, options: DetectorOptions) -> None:
@@ -47,11 +48,15 @@ class OnnxDetector(CanvasDetector):
         other._inspector = Inspector(size_xy, sure_from=CanvasDetector.min_score)
         return other
 
-    def fast_copy(self, size_xy: tuple[int, int], ranges: Any) -> Self:
-        """In int8 if it is given the `ranges` of its tensors, and else in bfloat16."""
+    def fast_copy(self, size_xy: tuple[int, int], ranges: Any, drop: float = 0) -> Self:
+        """In int8 if it is given the `ranges` of its tensors, and else in bfloat16.
+
+        The log odds of its scores are raised by `drop`.
+        """
         from msr_batch.detectors.low_precision import Session  # slow to import
 
         other = self.resized(size_xy)
+        other._odds = exp(drop)
         other._session, other._is_copy = Session(self.model, ranges, self._pixels), True
         return other
 
@@ -129,12 +134,13 @@ class OnnxDetector(CanvasDetector):
         with explained(DetectorError, f"the model {self._name} failed"):
             outputs = self._run(self._prepared(canvases), min_score)[: len(canvases)]
         try:
-            return [
-                self._inspector.passed(
-                    decode(self._layout, output, self.size_xy, len(self.labels), min_score, self._iou)
-                )
-                for output in outputs
+            layout, classes = self._layout, len(self.labels)
+            found = [
+                decode(layout, output, self.size_xy, classes, min_score, self._iou) for output in outputs
             ]
+            for each in found if self._odds != 1 else ():
+                each["score"] *= self._odds / (1 + each["score"] * (self._odds - 1))
+            return list(map(self._inspector.passed, found))
         except ValueError as error:
             raise DetectorError(
                 f"the model {self._name}, read in the layout {self._layout_name}, returned {error}"

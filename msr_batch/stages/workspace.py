@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -55,6 +56,7 @@ class FastCopy:
 
     ranges: tuple[tuple[float, ...], ...] | None  # of its tensors, for int8; None for bfloat16
     record: str  # of the task that made it, which holds the model's export if it needed one
+    drop: float = 0  # by which its log odds fall short of the model's, and are raised again
 
     @property
     def precision(self) -> str:
@@ -122,10 +124,10 @@ class Workspace:
     def _variant(self, copy: FastCopy | None, size_xy: tuple[int, int]) -> CanvasDetector:
         exact = self.detector
         assert isinstance(exact, CanvasDetector) and self.job.recipe
-        if not copy:
+        if not (copy and find_spec("openvino")):  # which a worker of another kind may lack
             return exact if size_xy == exact.size_xy else exact.resized(size_xy)
         model = self.job.recipe.copied(exact, self.records.load(copy.record)["_exported"].tobytes())
-        return model.fast_copy(size_xy, copy.ranges)
+        return model.fast_copy(size_xy, copy.ranges, copy.drop)
 
     def check_detector(self) -> None:
         """The client has loaded it too, but not on a GPU."""

@@ -135,10 +135,12 @@ def test_a_copy_scales_its_pixels_as_the_model_does(tmp_path, pixels):
         str(write_convolutional(tmp_path / "model.onnx")), DetectorOptions.parse(**pixels)
     ).load()
     canvas = plant(ground(256, 256), [(32, 64, 48, 80)], (200, 90, 185))
-    copy = exact.fast_copy(exact.size_xy, calibrate(exact.model, [exact.inputs_for(canvas)]))
+    copy = exact.fast_copy(exact.size_xy, ranges := calibrate(exact.model, [exact.inputs_for(canvas)]))
     ([wanted],), ([found],) = (each.detect(canvas[None], 0.1) for each in (exact, copy))
     assert 0.2 < wanted["score"] < 0.8 and found["score"] == pytest.approx(wanted["score"], abs=0.03)
     assert (found["box"] == wanted["box"]).all()
+    [[raised]] = exact.fast_copy(exact.size_xy, ranges, np.log(3)).detect(canvas[None], 0.1)
+    assert raised["score"] / (1 - raised["score"]) == pytest.approx(3 * found["score"] / (1 - found["score"]))
 
 
 @needs_openvino
