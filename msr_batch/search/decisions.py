@@ -154,6 +154,11 @@ def _judge(goal: Goal, known: Known, audit: Audit, forecast: Forecast) -> Action
     clearly = too_many and (grown >= policy.PATIENCE or sample.fewest_missing(0.2) > allowance)
     # A deep miss may be the first of many, so a first look must leave more room for them.
     suspect = worst > policy.DEEP and sample.still_missing > allowance * min(grown / 2, 1)
+    if too_many and audit.skipped.sum() * sample.weight < sample.still_missing / 2:
+        # No widening mends these. What does is dear, so the audit first grows, unless it leaves no doubt.
+        likely, patient = sample.fewest_missing(0.2) > allowance, grown < policy.PATIENCE
+        clearly = sample.fewest_missing(0.01) > allowance if patient else likely
+        suspect |= likely
 
     if audit.invented:
         return GiveUp(

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from replay import SYNTHETIC, replay, statistics, synthetic
 
-from msr_batch.search.audit import GiveUp, Goal
+from msr_batch.search.audit import Audit, GiveUp, Goal, Verdict
 from msr_batch.search.decisions import Check, Known, Price, Rank, Widen, decide
-from msr_batch.search.forecast import Step
+from msr_batch.search.forecast import Forecast, Step
 from msr_batch.search.recall import EXACT, AuditSample, Recall
 
 RUNS = 300
@@ -62,3 +62,13 @@ def test_the_places_that_an_audit_would_notice():
     places, rng = AuditSample(1000, np.zeros(50)).places_caught(), np.random.default_rng(0)
     noticed = np.mean([(rng.choice(1000, places, replace=False) < 50).any() for _ in range(4000)])
     assert 0.945 < noticed < 0.97
+
+
+@pytest.mark.parametrize(
+    ("hidden", "grown", "action"), [(1, 1, Verdict), (7, 1, Check), (7, 4, GiveUp), (30, 1, GiveUp)]
+)
+def test_a_pass_over_everything_is_given_up_only_on_strong_evidence(hidden, grown, action):
+    steps, none = (Step(0, 1, 11_000, 1),), np.zeros(100, bool)
+    audit = Audit(np.arange(100), np.empty(0), none.astype(int), none, np.arange(100) < hidden)
+    known = Known(10**6, 3000, 2000, 11_000, 108, steps, forecast=Forecast(steps), audit=audit)
+    assert isinstance(decide(Goal(0.99), replace(known, check=Check(108, 0, grown, 11_000))), action)
