@@ -2,7 +2,6 @@
 
 import ast
 from functools import cache
-from math import exp
 from typing import Any, Self
 
 import cv2
@@ -23,7 +22,7 @@ _FEWEST_CAP, _USUAL_CAP = 10, 100
 
 class OnnxDetector(CanvasDetector):
     takes_raw = suits_threads = is_open = True
-    _is_copy, _odds = False, 1.0
+    _is_copy = False
     libraries = ("numpy", "cv2", "onnxruntime")
 
     def __init__(self, name: str, model: bytes, options: DetectorOptions) -> None:
@@ -48,15 +47,11 @@ class OnnxDetector(CanvasDetector):
         other._inspector = Inspector(size_xy, sure_from=CanvasDetector.min_score)
         return other
 
-    def fast_copy(self, size_xy: tuple[int, int], ranges: Any, drop: float = 0) -> Self:
-        """In int8 if it is given the `ranges` of its tensors, and else in bfloat16.
-
-        The log odds of its scores are raised by `drop`.
-        """
+    def fast_copy(self, size_xy: tuple[int, int], ranges: Any) -> Self:
+        """In int8 if it is given the `ranges` of its tensors, and else in bfloat16."""
         from msr_batch.detectors.low_precision import Session  # slow to import
 
         other = self.resized(size_xy)
-        other._odds = exp(drop)
         other._session, other._is_copy = Session(self.model, ranges, self._pixels), True
         return other
 
@@ -134,13 +129,12 @@ class OnnxDetector(CanvasDetector):
         with explained(DetectorError, f"the model {self._name} failed"):
             outputs = self._run(self._prepared(canvases), min_score)[: len(canvases)]
         try:
-            layout, classes = self._layout, len(self.labels)
-            found = [
-                decode(layout, output, self.size_xy, classes, min_score, self._iou) for output in outputs
+            return [
+                self._inspector.passed(
+                    decode(self._layout, output, self.size_xy, len(self.labels), min_score, self._iou)
+                )
+                for output in outputs
             ]
-            for each in found if self._odds != 1 else ():
-                each["score"] *= self._odds / (1 + each["score"] * (self._odds - 1))
-            return list(map(self._inspector.passed, found))
         except ValueError as error:
             raise DetectorError(
                 f"the model {self._name}, read in the layout {self._layout_name}, returned {error}"

@@ -109,6 +109,7 @@ def _plan(search: Search, outcome: Outcome) -> dict[str, Any]:
         "thin": grid != search.request.rules.grid,
         "input_size": list(grid.size_xy),
         "overlap": grid.overlap,
+        "score_shift": round(search.log.lift, 3) if shortcut else 0,
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from msr_batch.search import policy
 from msr_batch.search.audit import GiveUp, Goal, Verdict
-from msr_batch.search.decisions import Check, Known, Price, Rank, Settle, Widen, decide, more_to_rank
+from msr_batch.search.decisions import Check, Known, Lift, Price, Rank, Settle, Widen, decide, more_to_rank
 from msr_batch.search.forecast import Forecast, Step
 from msr_batch.search.recall import LOWER_TAIL, AuditSample, audit_size, cluster_size
 
@@ -54,11 +54,14 @@ def _measure(search: "Search", known: Known = Known(0, 0, 0, 0)) -> Known:  # no
     )
 
 
-def _act(search: "Search", known: Known, action: Settle | Rank | Price | Widen | Check) -> Known:
+def _act(search: "Search", known: Known, action: Lift | Settle | Rank | Price | Widen | Check) -> Known:
     share = known.steps[-1].stop if known.steps else 0
     match action:
         case Rank(size):
             return _measure(search, replace(known, ranked=search.ranked(size), check=Check(size)))
+        case Lift(by):
+            search.lift_scores(by)
+            return _measure(search, replace(known, lifted=True, audit=None, prices={}))
         case Settle(slices):
             search.settle_exactly(slices)
             return _measure(search, replace(known, audit=None, prices={}))

@@ -43,6 +43,7 @@ class CropLog:
         self.seen: list[Seen] = []  # the tasks that saw something
         self._slice_numbers: dict[bytes, int] = {}
         self.canvases = Counter[str]()  # for each stage
+        self.lift = 0.0  # added to the log odds of all but the exact slices' scores
         self.copy: FastCopy | None = None
         self.whole_work = self._packed_cost = self.reused = 0.0
 
@@ -129,6 +130,10 @@ class CropLog:
         # Where both the model and its copy have seen a slice, the model's word counts.
         counted = np.setdiff1d(chosen, copied[np.isin(wanted, twins)])
         sightings = self._sightings[np.isin(self._sightings["crop"], counted)]
+        if self.lift:
+            cheap = ~np.isin(sightings["crop"], slices[self.crops["exact"][slices]])
+            scores, odds = sightings["score"][cheap], np.exp(self.lift)
+            sightings["score"][cheap] = scores * odds / (1 + scores.clip(0, 1) * (odds - 1))
         in_area = partial(centred_in_area, self.job.scenes)
         return self.request.slicing.findings(
             self.rules, self.job.octaves, self.crops, chosen, sightings, in_area

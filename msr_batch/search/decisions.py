@@ -55,7 +55,14 @@ class Settle:
     slices: np.ndarray
 
 
-Action = Settle | Rank | Price | Widen | Check | Verdict | GiveUp
+@dataclass(frozen=True)
+class Lift:
+    """Add this to the log odds of the search's scores, so that weak boxes come as often as they go."""
+
+    by: float
+
+
+Action = Lift | Settle | Rank | Price | Widen | Check | Verdict | GiveUp
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,7 @@ class Known:
     check: Check = Check(0)
     audit: Audit | None = None  # until the next step
     notes: tuple[str, ...] = ()
+    lifted: bool = False
 
 
 def decide(goal: Goal, known: Known) -> Action:
@@ -160,6 +168,8 @@ def _judge(goal: Goal, known: Known, audit: Audit, forecast: Forecast) -> Action
         clearly = sample.fewest_missing(0.01) > allowance if patient else likely
         suspect |= likely
 
+    if not known.lifted and (lift := audit.drift.correction(policy.WORTH_LIFTING * allowance)):
+        return Lift(lift)
     if audit.invented:
         return GiveUp(
             f"a shortcut made the detector add {audit.invented} boxes in a check of random slices", True

@@ -68,6 +68,17 @@ class Drift:
     def at(self, level: float) -> int:
         return max(self.lost(NormalDist().inv_cdf(level)), 0)
 
+    def correction(self, worth: float) -> float:
+        """The log odds to add to the search's scores, if a small shift would mend this many boxes.
+
+        It leans towards gaining boxes, which the audit allows more of than losing them.
+        """
+        if self.lost(errors := policy.LEAN) <= worth and self.lost(errors := policy.CLEARLY) >= -worth:
+            return 0
+        lift = self.mean + errors * self.error
+        is_small = 0 < abs(self.mean) < policy.LARGEST_LIFT
+        return float(np.clip(lift, -policy.LARGEST_LIFT, policy.LARGEST_LIFT)) if is_small else 0
+
     def of_class(self, label: int | None) -> "Drift":
         return self if label is None else replace(self, odds=self.odds[self.labels == label])
 

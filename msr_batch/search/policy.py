@@ -25,7 +25,6 @@ WORTH_PACKING = 0.8  # packing wastes some canvas, and calls for second looks
 # Trials of a fast copy and of a thin overlap, on the audit's richest slices
 CALIBRATION_SLICES, CALIBRATION_OBJECTS, TRIAL_SLICES = 6, 10, 12
 TRIAL_LOSS, TRIAL_DROP = 0.02, 0.1  # a share of the objects, and log odds
-PAIRS_TO_BELIEVE = 10  # a copy's scores are corrected by half of what this many pairs show
 USUAL_DROP = 0.4  # log odds, where no pair of boxes has shown it
 
 # Unfamiliar places: shares of the slices that are run whole, and the objects that call for their neighbours
@@ -71,4 +70,6 @@ SPARED = 0.6  # of the allowed misses, which a widening after an audit aims to l
 DEEP = 0.25  # of the windows; a miss that ranks below these is no ordinary tail of the scorer
 CLEARLY = 2.33  # standard deviations
 GAINS_ALLOWED = 0.01
+LEAN, LARGEST_LIFT = 0.7, 0.16  # standard errors and log odds, in correcting the search's scores
+WORTH_LIFTING = 0.2  # of the allowed misses
 CLASS_LOSS = 0.05

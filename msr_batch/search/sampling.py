@@ -115,8 +115,7 @@ def _checked_copy(
             log.findings(log.run("quicker copy", search.slices.whole(search.order[places], exact)))
             for exact in (True, False)
         )
-        if not (trial := search.compared(exact, copied, places)).is_harmful:
-            # Rounding moves all scores a little one way, which would add or lose weak boxes on balance.
-            return replace(copy, drop=float(trial.drops.sum() / (len(trial.drops) + policy.PAIRS_TO_BELIEVE)))
+        if not search.compared(exact, copied, places).is_harmful:
+            return copy
         search.note(f"a quicker copy of the model in {precision} gave other answers, so it was not used")
     return None

@@ -213,6 +213,10 @@ class Search:
             drops, log_odds(found[open_], findings.rules.min_score), found["label"][open_], slices[open_]
         )
 
+    def lift_scores(self, by: float) -> None:
+        self.log.lift += by
+        self._findings = self.log.findings(self.done)
+
     def settle_exactly(self, slices: np.ndarray) -> None:
         self.run_whole("exact recheck", slices, exact=True)
         self._settled = np.union1d(self._settled, slices)

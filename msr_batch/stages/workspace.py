@@ -56,7 +56,6 @@ class FastCopy:
 
     ranges: tuple[tuple[float, ...], ...] | None  # of its tensors, for int8; None for bfloat16
     record: str  # of the task that made it, which holds the model's export if it needed one
-    drop: float = 0  # by which its log odds fall short of the model's, and are raised again
 
     @property
     def precision(self) -> str:
@@ -127,7 +126,7 @@ class Workspace:
         if not (copy and find_spec("openvino")):  # which a worker of another kind may lack
             return exact if size_xy == exact.size_xy else exact.resized(size_xy)
         model = self.job.recipe.copied(exact, self.records.load(copy.record)["_exported"].tobytes())
-        return model.fast_copy(size_xy, copy.ranges, copy.drop)
+        return model.fast_copy(size_xy, copy.ranges)
 
     def check_detector(self) -> None:
         """The client has loaded it too, but not on a GPU."""

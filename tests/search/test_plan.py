@@ -39,6 +39,7 @@ def test_dense_objects_get_a_fast_copy_and_large_inputs_with_a_thin_overlap(run,
     result = run(cells[0], detector=model, input_size=None, precision="int8")
     assert same_boxes(result, cells[1]) and "in int8" in str(result)
     plan = {"precision": "int8", "skips": False, "thin": True, "input_size": [576, 576], "overlap": 32}
+    plan["score_shift"] = 0
     assert result.report["plan"] == plan and result.report["recall"]["lower"] > 0.95
 
     again = run(cells[0], detector=model, input_size=None, profile=result.out, seed=1)
@@ -135,12 +136,10 @@ def test_a_copy_scales_its_pixels_as_the_model_does(tmp_path, pixels):
         str(write_convolutional(tmp_path / "model.onnx")), DetectorOptions.parse(**pixels)
     ).load()
     canvas = plant(ground(256, 256), [(32, 64, 48, 80)], (200, 90, 185))
-    copy = exact.fast_copy(exact.size_xy, ranges := calibrate(exact.model, [exact.inputs_for(canvas)]))
+    copy = exact.fast_copy(exact.size_xy, calibrate(exact.model, [exact.inputs_for(canvas)]))
     ([wanted],), ([found],) = (each.detect(canvas[None], 0.1) for each in (exact, copy))
     assert 0.2 < wanted["score"] < 0.8 and found["score"] == pytest.approx(wanted["score"], abs=0.03)
     assert (found["box"] == wanted["box"]).all()
-    [[raised]] = exact.fast_copy(exact.size_xy, ranges, np.log(3)).detect(canvas[None], 0.1)
-    assert raised["score"] / (1 - raised["score"]) == pytest.approx(3 * found["score"] / (1 - found["score"]))
 
 
 @needs_openvino
@@ -182,3 +181,19 @@ def test_a_model_that_fails_on_a_larger_input_gets_its_own_size(run, cells, tmp_
 def test_a_much_higher_recall_does_not_build_on_a_thin_overlap(run, cells, tmp_path):
     assert run(cells[0], out=tmp_path).report["plan"]["thin"]
     assert not run(cells[0], out=tmp_path, recall=0.999).report["plan"]["thin"]
+
+
+def test_a_small_shift_of_the_scores_is_taken_out(run, tmp_path):
+    boxes, pixels = scatter(SIDE * 2, SIDE * 2, 1500), ground(SIDE * 2, SIDE * 2)
+    for box, red in zip(boxes, np.random.default_rng(0).integers(202, 255, len(boxes)), strict=True):
+        plant(pixels, [box], (red, 240, 230))
+    scene, settings = (
+        write(tmp_path / "scene.tif", pixels),
+        {"detector": f"{DETECTORS}:graded", "min_score": 0.5},
+    )
+    result, everything = run(scene, **settings), run(scene, **settings, recall=1)
+    assert (
+        0.08 < result.report["plan"]["score_shift"] < 0.16
+        and "exact recheck" not in result.report["canvases"]
+    )
+    assert 0.99 <= result.report["detections"] / everything.report["detections"] <= 1.02

@@ -90,3 +90,11 @@ def squares_and_boats(rgb):
 
 
 squares_and_boats.labels = ["square", "boat", "bridge"]
+
+
+def graded(rgb):
+    """The redder, the surer. In a crowded input, the log odds are 0.1 lower."""
+    rows = np.reshape(squares(rgb), (-1, 6))
+    x, y = ((rows[:, :2] + rows[:, 2:4]) // 2).astype(int).T
+    rows[:, 4] = 1 / (1 + np.exp((215.5 - rgb[y, x, 0]) / 20 + 0.1 * (len(rows) > 8)))
+    return rows
