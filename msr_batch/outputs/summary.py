@@ -193,7 +193,9 @@ def _scenes(search: Search, outcome: Outcome) -> list[dict[str, Any]]:
 def _scene_notes(scenes: list[dict[str, Any]]) -> list[str]:
     kinds = {
         "could not be read and {} not searched": [each for each in scenes if each["status"] == "unreadable"],
-        "had more of the audit's misses than the rest": [each for each in scenes if each.get("flagged")],
+        "may lack more objects than the other scenes, going by the check": [
+            each for each in scenes if each.get("flagged")
+        ],
     }
     return [
         f"{chosen[0]['source']}{f' and {len(chosen) - 1} more' * (len(chosen) > 1)} "
