@@ -134,7 +134,6 @@ def _follow(goal: Goal, known: Known) -> Action:
         forecast = Forecast(known.steps)
         # A bound can only close on the target if well under the allowance is missing.
         allowance = goal.allowance(known.found) / (4 if goal.confidence else 1)
-        allowance = max(allowance - policy.CROPS_LOSE * known.found, allowance / 2)
         if share == 1 or (len(known.steps) > 2 and forecast.missing(share, policy.CAUTION) <= allowance):
             return _check(goal, known, forecast, known.check)
         # The curve tends to steepen, so aim a little short, and look again.

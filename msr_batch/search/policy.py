@@ -53,7 +53,6 @@ STRANGERS, LOW_RANK, LOW_FACTOR = 0.25, 0.03, 10
 # Widening
 GROWTH = (1.3, 1.5, 1.75, 2.0)
 CAUTION = 0.25  # standard deviations by which the forecast must meet the target
-CROPS_LOSE = 0.004  # of the objects, which leaves less to be skipped
 WIDE = 0.4  # of the windows; a search that needs more takes them all
 # An object in a crop's margin nearly always gives a hint, so a window there must rank this much higher.
 MARGIN_LAG = 4
