@@ -1,20 +1,17 @@
 """`msr-batch export`: write a finished run's detections in further formats."""
 
-import dataclasses
 import logging
-from collections import defaultdict
 from typing import Any
 
 from msr_batch import storage
 from msr_batch.config import ResultOptions
 from msr_batch.errors import OutputError, SettingsError, explained
-from msr_batch.imagery.scene import Scene, describe_again
-from msr_batch.imagery.sources.finding import find_sources
-from msr_batch.imagery.sources.source import Source
+from msr_batch.imagery.scene import Scene
 from msr_batch.output_folder.manifest import claim, refuse_existing
 from msr_batch.output_folder.names import EXPORTS
 from msr_batch.output_folder.replacing import replacing
 from msr_batch.outputs.exports import write_formats
+from msr_batch.outputs.reopening import RunScenes
 from msr_batch.report.result import Result
 
 
@@ -42,17 +39,5 @@ def export_results(result: Result, formats: Any, target: Any) -> list[str]:
 
 def _scenes_again(result: Result) -> list[Scene]:
     """Those with detections, as the run saw them."""
-    images = defaultdict(list)
-    for entry in (entry for entry in result.report["scenes"] if entry["status"] != "unreadable"):
-        images[entry.get("mosaic") or entry["source"]].append(entry)
-    return [
-        describe_again(list(map(_source_again, entries)), entries)
-        for entries in images.values()
-        if any(entry["detections"] for entry in entries)
-    ]
-
-
-def _source_again(entry: dict[str, Any]) -> Source:
-    parts = tuple(entry["files"])
-    source = Source("", parts, tuple(map(str, parts))) if len(parts) > 1 else find_sources(parts)[0]
-    return dataclasses.replace(source, name=entry["source"])
+    scenes = RunScenes(result)
+    return [scenes.open(n) for n, files in enumerate(scenes.entries) if any(f["detections"] for f in files)]

@@ -1,7 +1,6 @@
 """What `run` returns."""
 
 import base64
-import io
 import json
 from dataclasses import dataclass
 from html import escape
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from geopandas import GeoDataFrame
     from matplotlib.axes import Axes
+
+    from msr_batch.output_folder.layer import Layer
 
 FORMAT_VERSION = 1  # of report.json
 
@@ -37,16 +38,20 @@ class Result:
 
     @property
     def detections(self) -> "pa.Table":
-        import pyarrow.parquet as pq
+        return self.layer().read()
 
-        return pq.read_table(self._file("detections.parquet"))
+    def layer(self, name: str = "detections") -> "Layer":
+        """`detections` or `searched`, to read in batches or by columns."""
+        from msr_batch.output_folder.layer import Layer
+
+        return Layer(f"{self.location}/{name}.parquet")
 
     def to_geodataframe(self) -> "GeoDataFrame":
-        return self._layer("detections.parquet")
+        return self._frame("detections")
 
     def searched(self) -> "GeoDataFrame":
         """The area that the detector looked at, as rectangles."""
-        return self._layer("searched.parquet")
+        return self._frame("searched")
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The detections over the searched area, in the layer's coordinates."""
@@ -67,20 +72,16 @@ class Result:
     def to_json(self) -> str:
         return json.dumps(self.report, indent=2, allow_nan=False)
 
-    def _layer(self, name: str) -> "GeoDataFrame":
-        import geopandas
-
-        return geopandas.read_parquet(self._file(name))
-
-    def _file(self, name: str) -> io.BytesIO:
-        return io.BytesIO(storage.read_bytes(f"{self.location}/{name}"))
+    def _frame(self, name: str) -> "GeoDataFrame":
+        layer = self.layer(name)
+        return layer.frame(layer.read())
 
     def __repr__(self) -> str:
         files = f"Wrote detections.parquet and report.html to {shown(self.out)}"
         return "\n".join([*headline(self.report), files])
 
     def _repr_html_(self) -> str:
-        picture = base64.b64encode(self._file("overview.jpg").getvalue()).decode()
+        picture = base64.b64encode(storage.read_bytes(f"{self.location}/overview.jpg")).decode()
         lines = "<br>".join(map(escape, repr(self).splitlines()))
         # The classes keep a notebook from reading dollar signs in a name as mathematics.
         return (
