@@ -45,7 +45,8 @@ def _corrected(table: pa.Table, by_row: dict[int, Verdict], ids: dict[str, int])
     kinds = np.full(len(table), None)
     kinds[list(by_row)] = [verdict.kind for verdict in by_row.values()]
     renamed = {row: each.new_label or each.label for row, each in by_row.items() if each.kind == "relabelled"}
-    changes = {"label": renamed, "class_id": {row: ids.get(label) for row, label in renamed.items()}}
+    numbered = {row: ids.get(label) for row, label in renamed.items()}
+    changes: dict[str, dict[int, Any]] = {"label": renamed, "class_id": numbered}
     for name in changes.keys() & table.column_names if renamed else ():
         values = [changes[name].get(row, value) for row, value in enumerate(table[name].to_pylist())]
         field = table.field(name)
