@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from msr_batch.imagery.places.area_text import as_area, as_areas
 from msr_batch.imagery.sources.dates import as_dates
+from msr_batch.min_scores import as_min_score
 from msr_batch.options import (
     Location,
     Options,
@@ -28,6 +29,7 @@ SALIENCY_METHODS = ("msr", "sr", "pft", "lc", "ft", "itti", "gbvs", "entropy")
 WITHOUT_MAP = ("tuned", "random")
 WITHOUT_BETA = (*WITHOUT_MAP, "sr")  # these choose their own scale, or need none
 SCORER_PLUGINS = "msr_batch.scorers"
+MOST_ZOOM = 16
 _TILE_STEP = 512
 _SR_THRESHOLD = 3
 
@@ -55,6 +57,14 @@ def _nodata(value: Any) -> Any:
     return number if isfinite(number) else None  # which is nodata anyway
 
 
+def _class_names(value: Any) -> list[str]:
+    """A name in a list may hold a comma."""
+    if isinstance(value, Mapping):
+        value = [value.get(number, number) for number in range(max(value, default=-1) + 1)]
+    names = [str(as_text(name)).strip() for name in as_list(value)]
+    return [name.strip() for name in names[0].rstrip(",").split(",")] if len(names) == 1 else names
+
+
 def _among(*built_in: str) -> BeforeValidator:
     def check(value: Any) -> str:
         if (name := lowered(value)) not in built_in and value not in entry_points(group=SCORER_PLUGINS).names:
@@ -79,6 +89,7 @@ Beta = Annotated[
     float, Field(ge=0.02, le=1), AfterValidator(lambda beta: round(beta * _TILE_STEP) / _TILE_STEP)
 ]
 Share = Annotated[float, Field(gt=0, le=1)]
+MinScore = Annotated[float | str, BeforeValidator(as_min_score)]
 DetectorSpec = Annotated[str | Callable[..., Any], BeforeValidator(as_text)]
 _BETA = "Resize the image by this for saliency. [default: 0.25; 1 for itti, gbvs and entropy]"
 _CONTRASTS = "none, stretch, he, ahe, clahe or clahe+he"
@@ -122,6 +133,15 @@ class ViewOptions(Options):
         "V", "Treat this value as nodata too. A flat collar counts as nodata unless you give none."
     )
     gsd: float | None = option("METRES", "Resample to pixels of this size on the ground.", gt=0)
+    zoom: float | None = option(
+        "F", "Instead, resize each scene by this. It needs no georeference.", ge=1 / 1024, le=MOST_ZOOM
+    )
+
+    @model_validator(mode="after")
+    def _one_scale(self) -> Self:
+        if self.gsd and self.zoom:
+            raise ValueError("give --gsd or --zoom, not both")
+        return self
 
 
 class SceneOptions(ViewOptions):
@@ -143,7 +163,14 @@ class SceneOptions(ViewOptions):
 
 class DetectorOptions(Options):
     heading = "Detector"
-    min_score: float | None = option("S", "Drop weaker detections. Each detector has its own default.")
+    min_score: MinScore | None = option(
+        "S",
+        "Drop weaker detections: 0.3, or by class as in 0.3,ship=0.5. Each detector has its own default.",
+        many=True,
+    )
+    names: Annotated[tuple[str, ...], BeforeValidator(_class_names), Field(min_length=1)] | None = option(
+        "NAME,...", "Names for the model's classes, or prompts for a zero-shot one: coco, a list or a file."
+    )
     classes: Annotated[tuple[str, ...], BeforeValidator(as_names)] | None = option(
         "NAME,...", "Keep only these classes, by name or number.", many=True
     )
@@ -158,7 +185,9 @@ class DetectorOptions(Options):
     octave_step: float = option("F", "Each of those scales against the one before.", 0.5, ge=0.1, lt=1)
     merge_iou: float = option("IOU", "Boxes that overlap this much are one object.", 0.5, gt=0, le=1)
     class_blind: bool = option(None, "Merge boxes even if their classes differ.", False)
-    device: Annotated[Literal["cpu", "cuda"], _Word] = option("NAME", "cpu or cuda.", "cpu")
+    device: Annotated[Literal["cpu", "cuda", "mps", "auto"], _Word] = option(
+        "NAME", "cpu, cuda, mps for Apple's GPU, or auto for a GPU if there is one.", "cpu"
+    )
     batch_size: int | None = option(
         "N", "Inputs in one call of the model. [default: 1; 16 on cuda]", ge=1, le=256
     )
@@ -343,10 +372,10 @@ class EvaluateSettings(JobSettings, SceneOptions, DetectorOptions, WindowOptions
 
 
 def overridden(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A goal that is given replaces the saved goal whole, and so does a cluster."""
+    """A goal that is given replaces the saved goal whole, and so do a cluster and a scale."""
     dropped: set[str] = set()
     if given.keys() & GOALS:
         dropped |= {*GOALS, "confidence", *["no_audit"] * ("recall" in given)}
-    if given.keys() & {"workers", "scheduler"}:
-        dropped |= {"workers", "scheduler"}
+    for rivals in ({"workers", "scheduler"}, {"gsd", "zoom"}):
+        dropped |= rivals if given.keys() & rivals else set()
     return {name: value for name, value in saved.items() if name not in dropped} | dict(given)

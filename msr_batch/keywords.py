@@ -1,6 +1,6 @@
 """The settings as keyword arguments. `python tests/commands/test_keywords.py` writes this from config.py."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from os import PathLike
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
@@ -48,7 +48,7 @@ class OfSearch(OfJob, OfPixels, total=False):
     classes: Many[str] | None
     dates: Many[date | str | None] | None
     detector: str | Callable[..., Any] | PathLike[str]
-    device: Literal["cpu", "cuda"]
+    device: Literal["cpu", "cuda", "mps", "auto"]
     exclude: Area | Iterable[Area] | None
     gsd: float | None
     height: float | None
@@ -56,7 +56,8 @@ class OfSearch(OfJob, OfPixels, total=False):
     layout: str | None
     mean: Many[float] | None
     merge_iou: float
-    min_score: float | None
+    min_score: Many[float] | Mapping[str, float] | Mapping[int, float] | None
+    names: PathLike[str] | Many[str] | Mapping[int, str] | None
     octave_step: float
     octaves: int
     overlap: int | None
@@ -66,6 +67,7 @@ class OfSearch(OfJob, OfPixels, total=False):
     std: Many[float] | None
     stride: Many[int] | None
     window: Many[int] | None
+    zoom: float | None
 
 
 class OfRun(OfSearch, total=False):
@@ -105,3 +107,4 @@ class OfMaps(OfJob, OfArray, total=False):
     format: Literal["tif", "zarr", "png"]
     gsd: float | None
     scorer: str
+    zoom: float | None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from msr_batch import storage
+from msr_batch.class_names import labels_of, names_from, numbers_of
 from msr_batch.config import ClusterOptions, Settings
 from msr_batch.crops.rules import Rules
 from msr_batch.detections.merge import Merging
@@ -22,7 +23,7 @@ from msr_batch.imagery.scene import Scene, describe_all
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.left_out import LeftOut
 from msr_batch.imagery.sources.stac.narrowing import Narrowing
-from msr_batch.options import suggestion
+from msr_batch.min_scores import split_min_score
 from msr_batch.output_folder.manifest import claim
 from msr_batch.output_folder.names import outputs_of
 from msr_batch.scorers.profile import Profile
@@ -83,10 +84,13 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
     typed = Settings.parse(**values)
     profile = Profile.read(typed.profile) if typed.profile else None
     chosen = typed.over(profile.settings) if profile else typed
+    if chosen.names:  # so that a profile needs no file beside it
+        chosen = chosen.model_copy(update={"names": names_from(chosen.names)})
     remote = check_cluster(chosen, has_client)
     recipe = find_detector(chosen.detector, chosen)
     detector = recipe.load("cpu" if remote else None)  # a GPU may be the workers' alone
     settings = with_detector_defaults(chosen, dict(detector.defaults))
+    labels = labels_of(detector, chosen.names)
 
     out, outputs = storage.absolute(settings.out), outputs_of(settings.format) if outputs is None else outputs
     if not all(isinstance(source, str) for source in settings.sources):
@@ -97,7 +101,7 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
     )
     scenes, unopened = describe_all(sources, settings)
     slicing = _slicing(settings, detector, scenes)
-    call = _call(settings, detector, slicing.rules, scenes)
+    call = _call(settings, detector, labels, slicing.rules, scenes)
     _check_layer(settings, scenes)
     claim(out, outputs)
 
@@ -123,7 +127,7 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         job,
         slicing,
         call,
-        dict(detector.labels),
+        labels,
         dict(detector.defaults),
         detector.suits_threads,
         getattr(detector, "is_open", False),
@@ -153,7 +157,10 @@ def with_detector_defaults(settings: Settings, defaults: dict[str, Any]) -> Sett
 
 
 def _slicing(settings: Settings, detector: Detector, scenes: Sequence[Scene]) -> Slicing:
-    min_score = detector.min_score if settings.min_score is None else settings.min_score
+    given, named = split_min_score(settings.min_score)
+    if named:
+        raise SettingsError("--min-score: run takes one score for all classes")
+    min_score = detector.min_score if given is None else given
     (low, high), side = detector.score_range, min(detector.size_xy)
     if not low <= min_score <= high:
         raise SettingsError(f"--min-score {min_score:g}: this detector's scores run from {low:g} to {high:g}")
@@ -183,7 +190,9 @@ def _slicing(settings: Settings, detector: Detector, scenes: Sequence[Scene]) ->
     return Canvases(Rules(grid, min_score, merging), _octaves(scenes, settings, (PHASE, PHASE)), Lattice())
 
 
-def _call(settings: Settings, detector: Detector, rules: Rules, scenes: Sequence[Scene]) -> DetectorCall:
+def _call(
+    settings: Settings, detector: Detector, labels: dict[int, str], rules: Rules, scenes: Sequence[Scene]
+) -> DetectorCall:
     raw, channels = settings.stretch == "none", detector.channels or scenes[0].view.channels
     if raw and not detector.takes_raw:
         raise SettingsError("--stretch none: this detector takes only 8-bit pixels")
@@ -193,23 +202,9 @@ def _call(settings: Settings, detector: Detector, rules: Rules, scenes: Sequence
         )
     dtype = np.result_type(*{scene.header.dtype for scene in scenes}).name if raw else "uint8"
     batch_size = settings.batch_size or (_GPU_BATCH if settings.device == "cuda" else 1)
-    classes = {number for name in settings.classes or () for number in _classes(name, detector)}
+    classes = {number for name in settings.classes or () for number in numbers_of(name, labels, "--classes")}
     return DetectorCall(
         rules.lowest_score, rules.min_score, tuple(sorted(classes)) or None, batch_size, dtype
-    )
-
-
-def _classes(name: str, detector: Detector) -> list[int]:
-    if numbers := [
-        number for number, label in detector.labels.items() if label.casefold() == name.casefold()
-    ]:
-        return numbers
-    if name.isdecimal() and (not detector.labels or int(name) in detector.labels):
-        return [int(name)]
-    known = list(detector.labels.values())
-    listing = f"its classes are {', '.join(known):.300}" if known else "its classes have only numbers"
-    raise SettingsError(
-        f"--classes: the detector has no class {name}{suggestion(name, known) or f'; {listing}'}"
     )
 
 

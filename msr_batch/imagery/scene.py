@@ -15,7 +15,7 @@ import rasterio
 from rasterio.session import DummySession
 
 from msr_batch import storage
-from msr_batch.config import SceneOptions
+from msr_batch.config import MOST_ZOOM, SceneOptions
 from msr_batch.digest import digest
 from msr_batch.errors import SettingsError, SourceError, explained
 from msr_batch.grid import Rect, hull_of
@@ -45,7 +45,6 @@ if TYPE_CHECKING:
 
 LARGEST_SIDE, MOST_BANDS = 4_000_000, 1000
 _LONGEST_ROW = 2**20  # bytes, in a scene that is not tiled
-_MOST_ZOOM = 16
 _SHARING = 16  # the scenes that a shared stretch is measured on
 _REQUESTS = 32  # at once
 _CROWDED = 1000  # sources in one folder
@@ -346,7 +345,7 @@ def _placed(scene: Scene, options: SceneOptions, area: "Area | None", excluded: 
     if georeference and georeference.rpcs and options.height is not None:
         georeference = dataclasses.replace(georeference, height=options.height)
         header = dataclasses.replace(header, georeference=georeference)
-    zoom_xy, shape, without = (1.0, 1.0), None, None
+    zoom_xy, shape, without = (options.zoom or 1.0,) * 2, None, None
     if options.gsd:
         with explained(SettingsError, f"--gsd {options.gsd:g} does not suit {scene.name}"):
             zoom_xy = _zoom(header, options.gsd)
@@ -375,8 +374,8 @@ def _zoom(header: Header, gsd: float) -> tuple[float, float]:
         raise ValueError("it has no CRS, so the size of its pixels is unknown")
     metres = np.array(header.georeference.metres_per_pixel(header.width / 2, header.height / 2))
     zoom = metres / gsd
-    if not 1 / 1024 <= zoom.min() <= zoom.max() <= _MOST_ZOOM:
-        raise ValueError(f"its pixels are {metres.max():.3g} m, and can be enlarged up to {_MOST_ZOOM} times")
+    if not 1 / 1024 <= zoom.min() <= zoom.max() <= MOST_ZOOM:
+        raise ValueError(f"its pixels are {metres.max():.3g} m, and can be enlarged up to {MOST_ZOOM} times")
     # A map's scale is a little off nearly everywhere, which is no reason to interpolate.
     whole = 2 ** np.round(np.log2(zoom))
     across, down = np.where(np.abs(zoom / whole - 1) < 0.01, whole, zoom).tolist()

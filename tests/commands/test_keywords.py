@@ -20,7 +20,7 @@ GENERATED = Path(msr_batch.__file__).with_name("keywords.py")
 HEAD = '''\
 """The settings as keyword arguments. `python tests/commands/test_keywords.py` writes this from config.py."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from os import PathLike
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
@@ -44,6 +44,8 @@ TAKEN = {
     config.as_area: "Area",
     config.as_areas: "Area | Iterable[Area]",
     config.as_dates: "Many[date | str | None]",
+    config.as_min_score: "Many[float] | Mapping[str, float] | Mapping[int, float]",
+    config._class_names: "PathLike[str] | Many[str] | Mapping[int, str]",
     config._stretch: "Many[float]",
     options._size: "Many[int]",
 }
