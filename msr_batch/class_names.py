@@ -36,7 +36,7 @@ def names_from(given: tuple[str, ...]) -> tuple[str, ...]:
         with explained(SettingsError, f"cannot read the class names in {given[0]}", given[0]):
             if not (names := read_names(storage.absolute(given[0]))):
                 raise ValueError("it holds none")
-    return tuple(names.get(number) or str(number) for number in range(max(names) + 1))
+    return tuple(" ".join(names.get(number, "").split()) or str(number) for number in range(max(names) + 1))
 
 
 def read_names(file: str) -> dict[int, str]:

@@ -22,7 +22,7 @@ def named(value, **model):
     ("name", "content"),
     [
         ("classes.txt", b"oil tank\nno\n"),
-        ("obj.names", b"\xef\xbb\xbfoil tank \r\nno\r\n\r\n"),
+        ("obj.names", b"\xef\xbb\xbfoil\xc2\xa0tank \r\nno\r\n\r\n"),
         ("data.yaml", b"nc: 2\nnames: ['oil tank', no]\n"),
         ("data.YML", b"path: x\nnames:\n  1: no\n  0: oil tank\n"),
     ],
