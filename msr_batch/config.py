@@ -81,7 +81,7 @@ Contrast = Annotated[Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"
 Format = Literal["parquet", "geojson", "gpkg", "csv", "coco", "chips"]
 Layout = Literal[
     "yolov8", "yolov8-obb", "end2end", "end2end-obb", "yolov5", "yolox", "yolox-decoded",
-    "rtdetr", "dfine", "rfdetr", "mmdeploy",
+    "rtdetr", "dfine", "rfdetr", "mmdeploy", "torchvision",
 ]  # fmt: skip
 ScorerName = Annotated[str, _among("tuned", *SALIENCY_METHODS, "random")]
 # Rounded so that every tile starts on a whole pixel of the saliency map.

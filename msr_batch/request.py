@@ -90,6 +90,8 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
     recipe = find_detector(chosen.detector, chosen)
     detector = recipe.load("cpu" if remote else None)  # a GPU may be the workers' alone
     settings = with_detector_defaults(chosen, dict(detector.defaults))
+    if settings.device == "auto" and not remote:
+        settings = settings.model_copy(update={"device": getattr(detector, "device", "cpu")})
     labels = labels_of(detector, chosen.names)
 
     out, outputs = storage.absolute(settings.out), outputs_of(settings.format) if outputs is None else outputs
@@ -201,7 +203,7 @@ def _call(
             f"the detector takes {channels} bands, and {odd.name} gives {len(odd.view.bands)}; see --bands"
         )
     dtype = np.result_type(*{scene.header.dtype for scene in scenes}).name if raw else "uint8"
-    batch_size = settings.batch_size or (_GPU_BATCH if settings.device == "cuda" else 1)
+    batch_size = settings.batch_size or (1 if settings.device == "cpu" else _GPU_BATCH)
     classes = {number for name in settings.classes or () for number in numbers_of(name, labels, "--classes")}
     return DetectorCall(
         rules.lowest_score, rules.min_score, tuple(sorted(classes)) or None, batch_size, dtype
