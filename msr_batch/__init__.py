@@ -6,6 +6,9 @@ With no `client`, a local cluster is started and stopped. Slow imports wait unti
 
 from __future__ import annotations
 
+import atexit
+import shutil
+import tempfile
 from collections.abc import Callable
 from inspect import Parameter, getdoc, signature
 from os import PathLike
@@ -61,13 +64,24 @@ def _spelt_out(settings: type[JobSettings], keywords: type) -> Callable[[_Functi
 
 @_spelt_out(Settings, OfRun)
 def run(sources: Any = None, *, client: Client | None = None, **settings: Unpack[OfRun]) -> Result:
-    """Find objects in one scene or many, and write the results to `out`. `detector` may be a function."""
+    """Find objects in one scene or many. `detector` may be a function, or an Ultralytics model.
+
+    Without `out`, the results are kept in a temporary folder until Python exits.
+    """
     from msr_batch.request import read_request
 
-    request = read_request(with_job_file(sources, settings), has_client=client is not None)
+    request = read_request(_with_out(with_job_file(sources, settings)), has_client=client is not None)
     from msr_batch.commands.run import run_job
 
     return run_job(request, client)
+
+
+def _with_out(values: dict[str, Any]) -> dict[str, Any]:
+    if "out" in values:
+        return values
+    folder = tempfile.mkdtemp(prefix="msr-batch-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return values | {"out": folder}
 
 
 @_spelt_out(Settings, OfRun)

@@ -14,6 +14,7 @@ import click
 import msr_batch
 from msr_batch.config import EvaluateSettings, JobSettings, MapSettings, Settings
 from msr_batch.errors import MsrBatchError
+from msr_batch.jobfile import with_job_file
 from msr_batch.locations import as_shown
 from msr_batch.options import Options, flag
 
@@ -70,6 +71,12 @@ def _add_job(name: str, settings: type[Options], function: Callable[..., Any], s
     commands.add_command(_JobCommand(settings, name=name, callback=callback, help=summary))
 
 
+def _run(sources: Any, **settings: Any) -> Any:
+    """Unlike Python, the command has no use for results that are not kept."""
+    Settings.parse(**(values := with_job_file(sources, settings)))
+    return msr_batch.run(**values)
+
+
 def _saliency(**settings: Any) -> str:
     first, *others = msr_batch.write_saliency(**settings)
     return f"Wrote {first}" + f" and {len(others)} more" * bool(others)
@@ -80,7 +87,7 @@ def _ingest(**settings: Any) -> str:
 
 
 _MEASURES = "Measure selection, a finished run or saliency maps against labels."
-_add_job("run", Settings, msr_batch.run, "Find objects in images, folders, patterns, lists or STAC items.")
+_add_job("run", Settings, _run, "Find objects in images, folders, patterns, lists or STAC items.")
 _add_job("submit", Settings, msr_batch.submit, "Hand a run to a cluster, and return.")
 _add_job("plan", Settings, msr_batch.plan, "Say how large a run is and how long it may take.")
 _add_job("evaluate", EvaluateSettings, msr_batch.evaluate, _MEASURES)

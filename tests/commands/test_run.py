@@ -169,3 +169,9 @@ def test_files_that_it_did_not_write_are_left_alone(run, tmp_path):
     with pytest.raises(msr_batch.MsrBatchError, match="did not write"):
         run(write(tmp_path / "scene.tif", ground(64, 64)), out=tmp_path)
     assert (tmp_path / "report.json").read_text() == "mine"
+
+
+def test_python_needs_no_out(run, tmp_path):
+    scene, boxes = planted_scene(tmp_path / "scene.tif", 500, 3)
+    first, second = run(scene, out=None), run(scene, out=None, classes=[1])
+    assert same_boxes(first, boxes) and not len(second.detections)
