@@ -5,12 +5,44 @@ import numpy as np
 
 from msr_batch.detections import boxes
 
+POINT_SIDE = 24  # of the box around a point. Two such have an IoU of 0.5 at a third of this apart.
 _SQUARE = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
 _ASKEW = np.radians(3)
 
 
 def is_turned(found: np.ndarray) -> np.ndarray:
     return ~np.isnan(found["turned"][:, 4])
+
+
+def has_details(found: np.ndarray) -> bool:
+    """Only then are there fields for outlines and key points, which would slow every copy of plain boxes."""
+    return found.dtype.hasobject
+
+
+def outlines(found: np.ndarray) -> np.ndarray:
+    """Shapely's polygons, multipolygons and points. None where there is only a box."""
+    return found["outline"] if has_details(found) else np.full(len(found), None)
+
+
+def keypoints(found: np.ndarray) -> np.ndarray:
+    """For each, rows of x, y and score, or None."""
+    return found["keypoints"] if has_details(found) else np.full(len(found), None)
+
+
+def is_point(found: np.ndarray) -> np.ndarray:
+    return _dimensions(found) == 0
+
+
+def is_outlined(found: np.ndarray) -> np.ndarray:
+    return _dimensions(found) == 2
+
+
+def _dimensions(found: np.ndarray) -> np.ndarray:
+    if not has_details(found):
+        return np.full(len(found), -1, np.int8)
+    import shapely  # boxes need none of it
+
+    return shapely.get_dimensions(found["outline"])
 
 
 def turned_corners(centre: np.ndarray, size: np.ndarray, angle: np.ndarray) -> np.ndarray:

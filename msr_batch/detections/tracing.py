@@ -1,0 +1,110 @@
+"""Trace masks into polygons that lie within a pixel of their edges."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import shapely
+
+from msr_batch.detections import boxes
+
+_TOLERANCE = 0.4  # px, on top of the half pixel that smoothing may move an edge
+_TOLERANCE_SHARE = 0.04  # of area over perimeter, so that small and thin shapes keep their area
+
+
+def trace(patches: Sequence[np.ndarray], origins: np.ndarray) -> np.ndarray:
+    """A valid polygon or multipolygon for each boolean patch, with its corner at its origin, or None."""
+    outlines = np.full(len(patches), None)
+    contours: list[np.ndarray] = []
+    owners, holes, pixels = [], [], np.zeros(len(patches))
+    for number, patch in enumerate(patches):
+        pixels[number] = np.count_nonzero(patch)
+        for contour, is_hole in _contours(patch) if pixels[number] else ():
+            contours.append(contour)
+            owners.append(number)
+            holes.append(is_hole)
+    if not contours:
+        return outlines
+    owner, shell = np.array(owners), ~np.array(holes)
+    points, ring, lengths = _smoothed(*_corners(contours))
+    perimeters = np.bincount(owner[ring], lengths, len(patches))
+    tolerances = np.minimum(_TOLERANCE_SHARE * pixels[owner] / perimeters[owner], _TOLERANCE)
+    points, ring = _simplified(points, ring, tolerances)
+    rings = shapely.linearrings(points + origins[owner[ring]], indices=ring)
+    polygons, owner = shapely.polygons(rings, indices=np.cumsum(shell) - 1), owner[shell]
+    alone = np.bincount(owner)[owner] == 1
+    outlines[owner[alone]] = polygons[alone]
+    if not alone.all():
+        shapely.multipolygons(polygons[~alone], indices=owner[~alone], out=outlines)
+    return valid(outlines)
+
+
+def valid(outlines: np.ndarray) -> np.ndarray:
+    """Repaired in place, where a ring touches itself."""
+    broken = ~shapely.is_valid(outlines) & ~shapely.is_missing(outlines)
+    outlines[broken] = polygonal(shapely.make_valid(outlines[broken]))
+    return outlines
+
+
+def polygonal(shapes: np.ndarray) -> np.ndarray:
+    """Without the lines and points that an overlay can leave, in place. None where no area is left."""
+    for index in np.flatnonzero(shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION):
+        parts = shapely.get_parts(shapes[index])
+        shapes[index] = shapely.union_all(parts[shapely.area(parts) > 0])
+    shapes[~(shapely.area(shapes) > 0)] = None
+    return shapes
+
+
+def _contours(patch: np.ndarray) -> list[tuple[np.ndarray, bool]]:
+    """Each shell and then its holes, at twice the size: OpenCV follows pixels' centres, not their edges."""
+    height, width = patch.shape
+    doubled = cv2.resize(patch.view(np.uint8), (2 * width, 2 * height), interpolation=cv2.INTER_NEAREST)
+    contours, links = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    if len(contours) == 1:
+        return [(contours[0], False)]
+    parent = links[0, :, 3]
+    order = np.lexsort((parent, np.where(parent < 0, np.arange(len(parent)), parent)))
+    return [(contours[index], parent[index] >= 0) for index in order]
+
+
+def _corners(contours: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of the pixels' edges, as x + iy, and the ring of each."""
+    x, y = (np.concatenate(contours)[:, 0].T + 1) // 2
+    points, ring = x + 1j * y, boxes.runs(np.array([len(each) for each in contours]))[0]
+    moved = points != points[_neighbours(ring)[0]]
+    return points[moved], ring[moved]
+
+
+def _neighbours(ring: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The point before each in its ring, and the one after."""
+    before, after = np.arange(len(ring)) - 1, np.arange(len(ring)) + 1
+    first = np.flatnonzero(np.diff(ring, prepend=-1))
+    last = np.append(first[1:], len(ring)) - 1
+    before[first], after[last] = last, first
+    return before, after
+
+
+def _smoothed(points: np.ndarray, ring: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Stairs become slopes through the middles of their edges, and true corners stay.
+
+    Gives points, their rings, and the length of the edge that each stands for.
+    """
+    before, after = _neighbours(ring)
+    edge = points[after] - points
+    length = np.abs(edge)
+    step = (length == 1) & ((edge[before] * edge[after].conj()).real > 0)
+    corner = ~(step | step[before])
+    kept = np.flatnonzero(np.column_stack([corner, np.ones(len(ring), bool)]))
+    both = np.column_stack([points, points + edge / 2]).ravel()[kept].astype(np.complex64)
+    return both.view(np.float32).reshape(-1, 2), ring[kept // 2], length[kept // 2] * (kept % 2)
+
+
+def _simplified(
+    points: np.ndarray, ring: np.ndarray, tolerances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    ends = np.cumsum(np.bincount(ring)).tolist()
+    rings = []
+    for start, stop, tolerance in zip([0, *ends], ends, tolerances.tolist(), strict=False):
+        fewer = cv2.approxPolyDP(points[start:stop], tolerance, True)
+        rings.append(fewer if len(fewer) > 3 else points[start:stop, None])
+    return np.concatenate(rings)[:, 0], boxes.runs(np.array([len(each) for each in rings]))[0]
