@@ -1,5 +1,6 @@
 """The settings of each command. Flags, job files and Python arguments all fill these objects."""
 
+import re
 from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from math import isfinite
@@ -57,6 +58,12 @@ def _nodata(value: Any) -> Any:
     return number if isfinite(number) else None  # which is nodata anyway
 
 
+def _length(value: Any) -> str:
+    if not (parts := re.fullmatch(r"(\d*\.?\d+) ?(px|m)", str(value).strip().lower())):
+        raise ValueError("give pixels or metres, as in 20px or 7.5m")
+    return "".join(parts.groups())
+
+
 def _class_names(value: Any) -> list[str]:
     """A name in a list may hold a comma."""
     if isinstance(value, Mapping):
@@ -78,7 +85,7 @@ def _among(*built_in: str) -> BeforeValidator:
 
 _Word, _Words = BeforeValidator(lowered), BeforeValidator(as_words)
 Contrast = Annotated[Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"], _Word]
-Format = Literal["parquet", "geojson", "gpkg", "csv", "coco", "chips"]
+Format = Literal["parquet", "geojson", "gpkg", "csv", "coco", "coco-results", "yolo", "chips", "annotated"]
 Layout = Literal[
     "yolov8", "yolov8-obb", "end2end", "end2end-obb", "yolov5", "yolox", "yolox-decoded",
     "rtdetr", "dfine", "rfdetr", "mmdeploy", "torchvision",
@@ -93,6 +100,7 @@ MinScore = Annotated[float | str, BeforeValidator(as_min_score)]
 DetectorSpec = Annotated[str | Callable[..., Any], BeforeValidator(as_text)]
 _BETA = "Resize the image by this for saliency. [default: 0.25; 1 for itti, gbvs and entropy]"
 _CONTRASTS = "none, stretch, he, ahe, clahe or clahe+he"
+_FORMATS = "geojson, gpkg, csv, coco, coco-results, yolo, chips or annotated"
 _METHODS = ", ".join(SALIENCY_METHODS)
 
 
@@ -247,10 +255,35 @@ class WindowOptions(Options):
 class ResultOptions(Options):
     heading = "Results"
     format: Annotated[tuple[Format, ...], _Words] = option(
-        "NAME,...", "Write these too: geojson, gpkg, csv, coco or chips.", (), many=True
+        "NAME,...", f"Write these too: {_FORMATS}.", (), many=True
     )
     merge_scenes: bool = option(None, "Merge the objects that overlapping scenes both show.", False)
     store_maps: bool = option(None, "Store the pyramid, saliency and scores of small scenes too.", False)
+
+
+class ExportSettings(Options):
+    """What `export` takes."""
+
+    heading = "Export"
+    format: Annotated[tuple[Format, ...], _Words] = option(
+        "NAME,...", f"{_FORMATS}; or parquet, with --out.", ..., many=True, min_length=1
+    )
+    out: Location | None = option("PATH", "A new file or folder to write. Beside the results by default.")
+    min_score: MinScore | None = option(
+        "S", "Leave out weaker detections: 0.5, or by class as in 0.5,ship=0.7.", many=True
+    )
+    classes: Annotated[tuple[str, ...], BeforeValidator(as_names)] | None = option(
+        "NAME,...", "Keep only these classes, by name or number.", many=True
+    )
+    min_size: Annotated[str, BeforeValidator(_length)] | None = option(
+        "LENGTH", "Leave out what is shorter than this, such as 20px or 7.5m."
+    )
+    max_size: Annotated[str, BeforeValidator(_length)] | None = option("LENGTH", "And what is longer.")
+    no_reviews: bool = option(None, "Ignore the verdicts that were given in the viewer.", False)
+    input_size: Size | None = option(
+        "WxH", "For yolo: the size of a tile. That of the run's slices by default."
+    )
+    labels: Location | None = option("FILE", "For coco-results: use the ids of this COCO file of labels.")
 
 
 # What a profile does not carry to other jobs.
@@ -356,6 +389,8 @@ class EvaluateSettings(JobSettings, SceneOptions, DetectorOptions, WindowOptions
     )
     detector: DetectorSpec = option("SPEC", "As for run, or flawless, which finds every label.", "flawless")
     results: Location | None = option("DIR", "Score this finished run instead.")
+    iou: Share = option("IOU", "A detection finds a label that it overlaps this much.", 0.5)
+    distance: float = option("PX", "A detected point finds a labelled point within this.", 10, gt=0)
     scorer: Annotated[tuple[ScorerName, ...], BeforeValidator(as_names)] = option(
         "NAME,...", f"Each of these: tuned, {_METHODS}, random.", ("msr",), many=True, min_length=1
     )

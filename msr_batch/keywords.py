@@ -92,6 +92,8 @@ class OfEvaluation(OfSearch, total=False):
     beta: Many[float] | None
     budget: Many[float]
     contrast: Many[str] | None
+    distance: float
+    iou: float
     labels: str | PathLike[str]
     resolution: Many[float]
     results: str | PathLike[str] | None

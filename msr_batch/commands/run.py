@@ -40,11 +40,11 @@ def run_job(request: Request, client: "Client | None", submission: str | None = 
             try:
                 with started(request, client, lease) as runner:
                     search, outcome, pictures = _until_it_holds(request, runner)
+                    lease.confirm()
+                    result = publish(search, outcome, pictures)  # the workers cut the exports' images
                 break
             except _TilesLost:
                 request = _without_tiles(request, runner.unreadable)
-        lease.confirm()
-        result = publish(search, outcome, pictures)
         lease.status.message = str(result)
     return result
 

@@ -24,17 +24,19 @@ if TYPE_CHECKING:
 PIXELS = "px"  # in the place of a CRS
 
 
-def read_layer(path: str) -> "geopandas.GeoDataFrame":
-    """Every feature comes back as a valid shape with an area, or the first that cannot is named."""
+def read_layer(path: str, points: bool = False) -> "geopandas.GeoDataFrame":
+    """Every feature comes back as a valid area, or as `points`, or the first that cannot is named."""
     # GDAL and GEOS warn of what is mended or refused here: open rings, and coordinates that are NaN.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         layer = _features(storage.absolute(path))
-        shapes = outlines(layer.geometry.to_numpy())
+        shapes = outlines(layer.geometry.to_numpy(), points)
     layer = layer.set_geometry(shapes, crs=layer.crs)
     beyond = (np.abs(layer.bounds.to_numpy()) > [360, 90] * 2).any(axis=1)
     if not (layer.crs and layer.crs.is_geographic and beyond.any()):
         return layer
-    if (~beyond & (shapely.area(shapes) < 1)).any():  # too small for metres or pixels
+    if (
+        ~beyond & (shapely.area(shapes) < 1) & (shapely.area(shapes) > 0)
+    ).any():  # too small for metres or pixels
         raise ValueError(f"feature {beyond.argmax() + 1} is not in longitude and latitude, as others are")
     # GeoJSON is longitude and latitude unless it says otherwise, whatever its numbers are.
     return layer.set_crs(None, allow_override=True)
@@ -76,20 +78,22 @@ def _downloaded(location: str, folder: Path) -> str:
     return str(path)
 
 
-def outlines(shapes: np.ndarray) -> np.ndarray:
+def outlines(shapes: np.ndarray, points: bool = False) -> np.ndarray:
     """Each as a valid shape with an area. Nearly all are so already, and they may be a million."""
     shapes = shapely.force_2d(shapes)
     sound = (shapely.get_type_id(shapes) == shapely.GeometryType.POLYGON) & shapely.is_valid(shapes)
     for index in np.flatnonzero(~(sound & (shapely.area(shapes) > 0))).tolist():
-        shapes[index] = _outline(index + 1, shapes[index])
+        shapes[index] = _outline(index + 1, shapes[index], points)
     return shapes
 
 
-def _outline(number: int, shape: shapely.Geometry | None) -> shapely.Geometry:
+def _outline(number: int, shape: shapely.Geometry | None, points: bool) -> shapely.Geometry:
     if shape is None or shape.is_empty:
         fault = "has no geometry that can be read"
     elif not np.isfinite(shapely.get_coordinates(shape)).all():
         fault = "has a coordinate that is not a number"
+    elif points and "Point" in shape.geom_type:
+        return shape
     elif odd := [part.geom_type for part in shapely.get_parts(shape) if "Polygon" not in part.geom_type]:
         fault = f"is a {odd[0]}, not a polygon"
     # The default method would make a hole of where two parts overlap.
