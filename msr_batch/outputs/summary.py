@@ -3,14 +3,12 @@
 import dataclasses
 import shlex
 import time
-from contextlib import suppress
-from datetime import datetime
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 import msr_batch
-from msr_batch import storage
 from msr_batch.detections import boxes
 from msr_batch.detections.files import Files
 from msr_batch.imagery.places.area_text import brief
@@ -29,6 +27,7 @@ _SOURCES_NAMED = 200  # in the command
 
 def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
     request, found, selection = search.request, outcome.detections, outcome.selection
+    counts = dict.fromkeys(request.call.classes or request.labels, 0) | Counter(found["label"].tolist())
     everything = search.log.cost(search.slices.everything) or 1
     recall = _recall(outcome, len(found), None)
     total = len(found) / recall["estimate"] if recall["estimate"] and len(found) else None
@@ -37,7 +36,6 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "version": FORMAT_VERSION,
         "msr_batch": msr_batch.__version__,
         "detections": len(found),
-        "started": datetime.fromtimestamp(request.started).astimezone().isoformat(timespec="seconds"),
         "seconds": time.time() - request.started,
         "detector_share": round(search.log.work / everything, 9),
         "recall": recall | {"target": request.settings.target_recall},
@@ -46,8 +44,12 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "notes": search.notes + _reused(search) + _scene_notes(scenes) + request.left_out.notes(),
         "left_out": request.left_out.counts(),
         "classes": [
-            each | {"recall": _recall(outcome, each["detections"], each["number"])}
-            for each in classes_of(request, found)
+            {
+                "label": request.labels.get(label, str(label)),
+                "detections": count,
+                "recall": _recall(outcome, count, label),
+            }
+            for label, count in sorted(counts.items())
         ],
         "labels": {str(number): name for number, name in request.labels.items()},
         "audit": selection and _audit(search, selection),
@@ -62,8 +64,6 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "canvas_fill": search.log.fill,
         "stage_seconds": dict(search.runner.seconds),
         "command": _command(request, _measured(search)),
-        "folder": _folder(),
-        "out": storage.legible(shown(request.settings.out)),
         "settings": _plain(request, request.settings.model_dump(exclude={"sources", "out", "scheduler"}))
         | {
             "min_score": request.rules.min_score,
@@ -72,16 +72,6 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         },
         "scenes": scenes,
     }
-
-
-def classes_of(request: Request, found: np.ndarray) -> list[dict[str, Any]]:
-    """Also those that were searched for and not found."""
-    numbers, counts = (each.tolist() for each in np.unique(found["label"], return_counts=True))
-    every = dict.fromkeys(request.call.classes or request.labels, 0) | dict(zip(numbers, counts, strict=True))
-    return [
-        {"number": number, "label": request.labels.get(number, str(number)), "detections": count}
-        for number, count in sorted(every.items())
-    ]
 
 
 def profile_of(search: Search) -> Profile:
@@ -130,12 +120,6 @@ def _measured(search: Search) -> dict[str, Any]:
         return {}
     precision = {"precision": plan.copy.precision if plan.copy else "exact"}
     return {"detector_ms": plan.detector_ms} | (precision if search.request.is_open else {})
-
-
-def _folder() -> str | None:
-    with suppress(FileNotFoundError):  # it was removed during the run
-        return storage.legible(storage.absolute("."))
-    return None
 
 
 def _command(request: Request, measured: dict[str, Any]) -> str:
@@ -245,7 +229,6 @@ def _audit(search: Search, selection: Selection) -> dict[str, Any] | None:
         "drawn_from": sample.population,
         "objects": len(verdict.audit.labels),
         "missed": int(sample.misses.sum()),
-        "skipped": int(verdict.audit.skipped.sum()),
         "weak_lost": round(sample.drift.likely()),
         "most_still_missing": round(sample.most_missing(LOWER_TAIL)),
         "would_notice_places": sample.places_caught(),
