@@ -52,6 +52,7 @@ class Audit:
     invented: int = 0  # boxes that only the search gave, if clearly more than it lost
     drift: Drift = field(default_factory=Drift)
     counts: Mapping[int, int] = field(default_factory=dict)  # of the search's detections of each class
+    missed: np.ndarray = field(default_factory=lambda: np.empty(0))  # the boxes that `misses` counts
 
     def misses(self, size: int, label: int | None = None) -> np.ndarray:
         missed = (self.skipped | self.disturbed) & (True if label is None else self.labels == label)

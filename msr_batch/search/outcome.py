@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from msr_batch.crops.coverage import searched_rects
-from msr_batch.crops.findings import compare
 from msr_batch.detections.sightings import as_detections
 from msr_batch.search.audit import Verdict
 from msr_batch.search.merging import merge_on_workers
@@ -20,7 +19,7 @@ class Selection:
     window_share: float
     verdict: Verdict | None
     audited_scenes: np.ndarray  # of each slice of the audit
-    audit_only: np.ndarray  # the detections that the search had missed
+    audit_only: np.ndarray  # the detections that the audit counts as the search's misses
 
 
 @dataclass
@@ -44,7 +43,7 @@ def of_selection(search: Search, share: float, verdict: Verdict | None) -> Outco
         float(ranking.share(ranking.threshold(share))),
         verdict,
         search.slices.scenes[search.order[: len(verdict.sample.misses) if verdict else 0]],
-        as_detections(both.detections[~compare(both, search.findings)[0]]),
+        as_detections(verdict.audit.missed if verdict else both.detections[:0]),
     )
     searched = searched_rects(both.crops, search.request.job.octaves)
     return Outcome(as_detections(both.detections), searched, search.scored, selection)

@@ -202,6 +202,7 @@ class Search:
             seen.invented,
             self._drift(alone, seen.drops, size),
             Counter(alone.detections["label"].tolist()),
+            found[seen.skipped | seen.disturbed],
         )
 
     def _drift(self, findings: Findings, drops: np.ndarray, size: int) -> Drift:
