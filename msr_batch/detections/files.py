@@ -11,11 +11,26 @@ from msr_batch.imagery.scene import Scene
 def in_source_pixels(found: np.ndarray, scenes: Sequence[Scene]) -> tuple[np.ndarray, np.ndarray]:
     """Their boxes and their corners, which differ from those in the scenes' pixels under `--gsd`."""
     numbers, which = np.unique(found["scene"], return_inverse=True)
-    chosen = [scenes[number] for number in numbers.tolist()]
-    zoom = np.reshape([each.zoom_xy for each in chosen], (-1, 2))[which]
-    size = np.reshape([each.header.bounds()[2:] for each in chosen], (-1, 2))[which]
-    box = np.minimum(found["box"] / np.tile(zoom, 2), np.tile(size, 2))
-    return box, shapes.corners(found) / zoom[:, None]
+    size = np.reshape([scenes[number].header.bounds()[2:] for number in numbers.tolist()], (-1, 2))[which]
+    zoom = zooms(found, scenes)
+    box, points = found["box"].copy(), shapes.is_point(found)
+    box[points] = np.tile(shapes.centres(found[points]), 2)
+    return np.minimum(box / np.tile(zoom, 2), np.tile(size, 2)), shapes.corners(found) / zoom[:, None]
+
+
+def zooms(found: np.ndarray, scenes: Sequence[Scene]) -> np.ndarray:
+    """For each, the scene's pixels to one of its source's, as x and y."""
+    numbers, which = np.unique(found["scene"], return_inverse=True)
+    return np.reshape([scenes[number].zoom_xy for number in numbers.tolist()], (-1, 2))[which]
+
+
+def outlines_in_source(found: np.ndarray, scenes: Sequence[Scene]) -> np.ndarray:
+    """None where there is only a box."""
+    if not shapes.has_details(found) or ((zoom := zooms(found, scenes)) == 1).all():
+        return shapes.outlines(found)
+    from msr_batch.detections.details import moved
+
+    return moved(found["outline"], np.zeros(zoom.shape), zoom)
 
 
 class Files:
@@ -30,7 +45,7 @@ class Files:
         """The file that holds the centre of each."""
         numbers = self.firsts[found["scene"]]
         for scene, rows in self._in_mosaics(found):
-            numbers[rows] += scene.tiles.holding(boxes.centres(found["box"][rows]) / scene.zoom_xy)
+            numbers[rows] += scene.tiles.holding(shapes.centres(found[rows]) / scene.zoom_xy)
         return numbers
 
     def cut(self, rects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
+from msr_batch.detections.tracing import valid
 from msr_batch.errors import SourceError, explained
 from msr_batch.imagery.places import antimeridian
 from msr_batch.imagery.places.georeference import LON_LAT, Georeference, crs_of, reproject
@@ -30,14 +31,33 @@ def is_on_earth(crs: str) -> bool:
     return ellipsoid is not None and abs(ellipsoid.semi_major_metre / 6_378_137 - 1) < 0.01
 
 
+def geometries(
+    corners: np.ndarray,
+    outlines: np.ndarray,
+    scene_numbers: np.ndarray,
+    scenes: Sequence[Scene],
+    crs: str | None,
+) -> np.ndarray:
+    """As `footprints`, but an outline or a point counts instead of the corners."""
+    boxed, result = shapely.is_missing(outlines), outlines.copy()
+    result[boxed] = footprints(corners[boxed], scene_numbers[boxed], scenes, crs)
+    points, row = shapely.get_coordinates(outlines, return_index=True)
+    points = _placed(points, scene_numbers[row], scenes, crs)
+    lost = np.isin(np.arange(len(outlines)), row[~np.isfinite(points).all(axis=1)])
+    points, row, result[lost] = points[~lost[row]], row[~lost[row]], None
+    if crs and crs_of(crs).is_geographic:
+        first = points[np.searchsorted(row, row), 0]
+        points[:, 0] -= antimeridian.TURN * np.round((points[:, 0] - first) / antimeridian.TURN)
+    placed = ~boxed & ~lost
+    result[placed] = shapely.orient_polygons(valid(shapely.set_coordinates(result[placed], points)))
+    return result
+
+
 def footprints(
     corners: np.ndarray, scene_numbers: np.ndarray, scenes: Sequence[Scene], crs: str | None
 ) -> np.ndarray:
     """Polygons for corners (n, 4, xy) in the sources' pixels, sorted by scene. None if they have no place."""
-    numbers, firsts = np.unique(scene_numbers, return_index=True)
-    parts = zip(numbers.tolist(), np.split(corners, firsts[1:]), strict=False)
-    on_map = (_on_map(part, scenes[number].header.georeference, crs) for number, part in parts)
-    points = np.concatenate([corners[:0], *on_map])
+    points = _placed(corners, scene_numbers, scenes, crs)
     placed, polygons = np.isfinite(points).all(axis=(1, 2)), np.full(len(points), None)
     points = points[placed]
     if crs and crs_of(crs).is_geographic:
@@ -47,6 +67,15 @@ def footprints(
     points[clockwise] = points[clockwise, ::-1]
     polygons[placed] = shapely.polygons(points)
     return polygons
+
+
+def _placed(
+    points: np.ndarray, scene_numbers: np.ndarray, scenes: Sequence[Scene], crs: str | None
+) -> np.ndarray:
+    numbers, firsts = np.unique(scene_numbers, return_index=True)
+    parts = zip(numbers.tolist(), np.split(points, firsts[1:]), strict=False)
+    on_map = (_on_map(part, scenes[number].header.georeference, crs) for number, part in parts)
+    return np.concatenate([points[:0], *on_map])
 
 
 def _on_map(corners: np.ndarray, georeference: Georeference | None, crs: str | None) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from msr_batch.detections import boxes
+from msr_batch.detections import shapes
 from msr_batch.detections.sightings import is_cut
 from msr_batch.imagery.scene import Scene
 
@@ -25,6 +25,7 @@ def _kept(scenes: Sequence[Scene], found: np.ndarray, whole: bool) -> np.ndarray
         if (scene := scenes[number]).area is not None or scene.excluded is not None:
             import shapely  # most workers need none of it
 
-            box = found["box"][here := found["scene"] == number]
-            kept[here] = scene.reaches(shapely.box(*box.T) if whole else shapely.points(boxes.centres(box)))
+            own = found[here := found["scene"] == number]
+            places = shapely.box(*own["box"].T) if whole else shapely.points(shapes.centres(own))
+            kept[here] = scene.reaches(places)
     return kept

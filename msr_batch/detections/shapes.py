@@ -37,6 +37,16 @@ def is_outlined(found: np.ndarray) -> np.ndarray:
     return _dimensions(found) == 2
 
 
+def centres(found: np.ndarray) -> np.ndarray:
+    """Of their boxes. A point is its own, even where an edge cuts the box around it."""
+    result = boxes.centres(found["box"])
+    if (points := is_point(found)).any():
+        import shapely  # boxes need none of it
+
+        result[points] = shapely.get_coordinates(found["outline"][points])
+    return result
+
+
 def _dimensions(found: np.ndarray) -> np.ndarray:
     if not has_details(found):
         return np.full(len(found), -1, np.int8)

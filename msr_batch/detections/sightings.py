@@ -1,5 +1,7 @@
 """A sighting is one box from one crop. Several sightings may be of one object."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from msr_batch.detections import boxes, shapes
@@ -21,10 +23,33 @@ SIGHTING = np.dtype(
         ("owned", "?"),  # its centre is in the crop's core
     ]
 )
+# Arrays have these too if the detector gives them: as in a prediction, but in the scene's pixels.
+_DETAILS = [("outline", "O"), ("keypoints", "O")]
+
+
+def with_details(found: np.ndarray) -> np.ndarray:
+    return found if shapes.has_details(found) else _converted(found, [*found.dtype.descr, *_DETAILS])
+
+
+def without_details(found: np.ndarray) -> np.ndarray:
+    return _converted(found, found.dtype.descr[: -len(_DETAILS)]) if shapes.has_details(found) else found
 
 
 def as_detections(sightings: np.ndarray) -> np.ndarray:
-    return sightings[list(DETECTION.names or ())].astype(DETECTION)
+    return _converted(sightings, [*DETECTION.descr, *_DETAILS * shapes.has_details(sightings)])
+
+
+def _converted(found: np.ndarray, fields: list) -> np.ndarray:
+    result = np.empty(len(found), fields)
+    for name, *_ in fields:
+        if name in (found.dtype.names or ()):
+            result[name] = found[name]
+    return result
+
+
+def concatenate(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """With details, if any part has them."""
+    return np.concatenate([*map(with_details, parts)] if any(map(shapes.has_details, parts)) else parts)
 
 
 def cut_sides(box: np.ndarray, seen: np.ndarray) -> np.ndarray:
