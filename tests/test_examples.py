@@ -28,7 +28,7 @@ from msr_batch.config import Settings
 from msr_batch.options import flag
 
 ROOT = Path(__file__).parent.parent
-PIXELS = plant(ground(400, 300), [(96, 96, 112, 112)], (255, 255, 0))
+PIXELS = plant(ground(400, 300) // 2, [(96, 96, 112, 112)], (255, 255, 0))
 PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
@@ -56,9 +56,10 @@ def desk(client, tmp_path, monkeypatch):
     for bucket in ("my-imagery", "my-results"):
         files.rm(bucket, recursive=True) if files.exists(bucket) else None
         files.makedirs(bucket, exist_ok=True)
+    write("west.tif", PIXELS[:, :200], transform=TRANSFORM * Affine.translation(0.3, 0))
     for name, key in (
         ("scene.tif", "survey/a.tif"),
-        ("scene.tif", "survey/b.tif"),
+        ("west.tif", "survey/b.tif"),
         ("model.onnx", "model.onnx"),
     ):
         files.put(name, f"my-imagery/{key}")

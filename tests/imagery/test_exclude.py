@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import shapely
 from support.scenes import SQUARES, ground, plant, planted_scene, same_boxes, scatter, scene_of, write
+from support.stac import stac_server
 
 import msr_batch
 from msr_batch import storage
@@ -85,14 +86,16 @@ def test_thousands_of_polygons(tmp_path):
 def test_an_area_from_python_or_a_server(s3, tmp_path):
     scene, metres = write(tmp_path / "scene.tif", ground(300, 100)), geopandas.GeoSeries([WEST], crs=32631)
     degrees = metres.to_crs(4326)
-    storage.filesystem("s3://").mkdir("areas", acl="public-read")
+    storage.filesystem("s3://").mkdir("areas")
     for name in ("a.geojson", "a.gpkg", "a.shp"):
         degrees.to_file(tmp_path / name)
     for path in tmp_path.glob("a.*"):
-        storage.filesystem("s3://").pipe_file(f"areas/{path.name}", path.read_bytes(), ACL="public-read")
-    remote = [f"{s3}/areas/a.geojson", *(f"s3://areas/a.{ending}" for ending in ("geojson", "gpkg", "shp"))]
-    for aoi in (WEST, degrees[0], metres, degrees.to_frame("outline"), metres.to_crs("+proj=laea"), *remote):
-        assert placed(scene, aoi=aoi).area.area == pytest.approx(240 * 100, rel=1e-3)
+        storage.filesystem("s3://").pipe_file(f"areas/{path.name}", path.read_bytes())
+    remote = [f"s3://areas/a.{ending}" for ending in ("geojson", "gpkg", "shp")]
+    local = WEST, degrees[0], metres, degrees.to_frame("outline"), metres.to_crs("+proj=laea")
+    with stac_server(tmp_path) as server:
+        for aoi in (*local, *remote, f"{server.url}/a.geojson"):
+            assert placed(scene, aoi=aoi).area.area == pytest.approx(240 * 100, rel=1e-3)
     with pytest.raises(msr_batch.MsrBatchError, match="feature 2 is a Point"):
         Area.read(SceneOptions.parse(aoi=[WEST, shapely.Point(1, 2)]).aoi)
 

@@ -74,10 +74,10 @@ def test_operations_are_counted_for_the_input(tmp_path):
     assert large == pytest.approx(4 * small) and small > 0
 
 
-@pytest.mark.parametrize(("side", "count", "spacing"), [(12, 4000, 51), (40, 1200, 101)])
+@pytest.mark.parametrize(("side", "count", "spacing"), [(12, 9000, 51), (40, 2700, 101)])
 def test_a_thin_overlap_finds_objects_on_its_seams_once_and_whole(run, tmp_path, side, count, spacing):
-    boxes = scatter(4096, 4096, count, side=side, spacing=spacing)
-    scene = write(tmp_path / "scene.tif", plant(ground(4096, 4096), boxes))
+    boxes = scatter(6144, 6144, count, side=side, spacing=spacing)
+    scene = write(tmp_path / "scene.tif", plant(ground(6144, 6144), boxes))
     result = run(scene, input_size=640)
     assert same_boxes(result, boxes) and result.report["detector_share"] < 0.95
     assert result.report["plan"]["thin"]

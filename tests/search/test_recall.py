@@ -109,7 +109,8 @@ def test_a_class_that_the_scorer_cannot_see_is_noticed_and_found(run, tmp_path):
     boxes = np.concatenate([hidden + np.array([1024, 0, 1024, 0]), plain])
     pixels = plant(ground(SIDE, SIDE), boxes[100:])
     camouflage(pixels, boxes[:100])
-    result = run(write(tmp_path / "scene.tif", pixels), detector=f"{DETECTORS}:squares_and_camouflage")
+    scene = write(tmp_path / "scene.tif", pixels)
+    result = run(scene, detector=f"{DETECTORS}:squares_and_camouflage", scorer="tuned")
     assert share_found(result, boxes) >= 0.99
     assert "in places that had been skipped" in notes(result)
 
