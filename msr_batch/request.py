@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import ceil, lcm
 from typing import Any
@@ -57,6 +58,7 @@ class Request:
     unopened: dict[str, str]  # why, for the name of each source that was skipped
     left_out: LeftOut
     started: float
+    folder: str | None  # that relative names are from
 
     def stores_maps(self, octave: Octave) -> bool:
         large = octave.bounds().area >= SMALL_SCENE and self.slicing.packs  # or there are dozens, much alike
@@ -138,7 +140,14 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         skipped,
         left_out,
         started,
+        _folder(),
     )
+
+
+def _folder() -> str | None:
+    with suppress(FileNotFoundError):  # it has been removed
+        return storage.legible(storage.absolute("."))
+    return None
 
 
 def check_cluster(settings: ClusterOptions, has_client: bool) -> bool:

@@ -26,7 +26,7 @@ from msr_batch.search.unfamiliar import follow_surprises, probe_unfamiliar
 
 if TYPE_CHECKING:
     from msr_batch.engine.cluster import Client
-    from msr_batch.report.atlas import Pictures
+    from msr_batch.report.pictures import Pictures
 from msr_batch.commands.starting import started
 
 

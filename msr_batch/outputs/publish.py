@@ -5,7 +5,7 @@ from msr_batch.errors import OutputError, explained
 from msr_batch.output_folder.manifest import Manifest
 from msr_batch.output_folder.names import EXPORTS, RUN
 from msr_batch.output_folder.replacing import replacing
-from msr_batch.report.atlas import Pictures
+from msr_batch.report.pictures import Pictures
 from msr_batch.report.result import Result
 from msr_batch.search.outcome import Outcome
 from msr_batch.search.state import Search
