@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from msr_batch.detections import boxes, predictions
-from msr_batch.detections.sightings import SIGHTING
+from msr_batch.detections import boxes, predictions, shapes
+from msr_batch.detections.sightings import SIGHTING, with_details
 from msr_batch.grid import Octaves, Rect
 from msr_batch.imagery.raster import Patch
 
@@ -58,5 +58,32 @@ def map_back(
     sightings["turned"][:, :4] /= scale
     sightings["seen"] = np.where(visible == bounds, np.inf * boxes.OUTWARD, visible / scale)
     sightings["score"], sightings["label"] = found["score"], found["label"]
-    sightings["owned"] = boxes.holds(crops["core"] + _OWNERSHIP_SLACK * boxes.OUTWARD, boxes.centres(box))
+    centres = boxes.centres(box)
+    if predictions.has_details(found):
+        sightings = with_details(sightings)
+        ours &= _map_details(sightings, found, shift, visible, scale)
+        centres = shapes.centres(sightings) * scale
+    sightings["owned"] = boxes.holds(crops["core"] + _OWNERSHIP_SLACK * boxes.OUTWARD, centres)
     return sightings[ours]
+
+
+def _map_details(
+    sightings: np.ndarray, found: np.ndarray, shift: np.ndarray, visible: np.ndarray, scale: np.ndarray
+) -> np.ndarray:
+    """Give them their outlines and key points, and mark those of which their crop shows any."""
+    import shapely  # boxes need none of it
+
+    from msr_batch.detections import details
+
+    whole, rects = details.moved(found["outline"], shift, scale), visible / scale
+    sightings["outline"] = outlines = details.clipped(whole, rects)
+    sightings["keypoints"] = details.moved_keypoints(found["keypoints"], shift, scale)
+    # A mask that has run together with one in the next crop has a box that is partly the other's.
+    spilled = np.flatnonzero(
+        (boxes.room(shapely.bounds(whole), rects) < 0).any(axis=1) & ~shapes.is_turned(sightings)
+    )
+    shown = np.ones(len(found), bool)
+    own = boxes.intersection(sightings["box"][spilled], shapely.bounds(outlines[spilled]))
+    shown[spilled] = (own[:, 2:] > own[:, :2]).all(axis=1)
+    sightings["box"][spilled] = np.nan_to_num(own)
+    return shown

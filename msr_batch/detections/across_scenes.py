@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from msr_batch.detections import boxes
-from msr_batch.detections.files import in_source_pixels
-from msr_batch.detections.georeference import footprints, layer_crs
+from msr_batch.detections import boxes, shapes
+from msr_batch.detections.files import in_source_pixels, outlines_in_source
+from msr_batch.detections.georeference import footprints, geometries, layer_crs
 from msr_batch.detections.merge import Merging
 from msr_batch.detections.sightings import cut_sides
 from msr_batch.imagery.mosaic.dates import day_of
@@ -22,7 +22,9 @@ def without_repeats(found: np.ndarray, scenes: Sequence[Scene], merging: Merging
         return found
     bounds = np.array([scene.bounds for scene in scenes])[found["scene"]]
     cut = cut_sides(found["box"], bounds).sum(axis=1) > 0
-    polygons = footprints(in_source_pixels(found, scenes)[1], found["scene"], scenes, crs)
+    outlines = outlines_in_source(found, scenes).copy()
+    outlines[shapes.is_point(found)] = None  # they are compared by the boxes around them
+    polygons = geometries(in_source_pixels(found, scenes)[1], outlines, found["scene"], scenes, crs)
     order = np.lexsort((-np.where(cut, shapely.area(polygons), found["score"]), cut))
     polygons, cut, scene, label = polygons[order], cut[order], found["scene"][order], found["label"][order]
     i, j = np.unique(shapely.STRtree(polygons).query(polygons), axis=1)

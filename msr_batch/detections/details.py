@@ -27,8 +27,9 @@ def moved_keypoints(
 def clipped(outlines: np.ndarray, rects: np.ndarray) -> np.ndarray:
     """None where nothing is left. Points stay as they are."""
     result = outlines.copy()
-    over = (boxes.room(shapely.bounds(outlines), rects) < 0).any(axis=1)
-    over[over] = shapely.get_dimensions(outlines[over]) == 2
+    over = (boxes.room(shapely.bounds(outlines), rects) < 0).any(axis=1) & (
+        shapely.get_dimensions(outlines) == 2
+    )
     if over.any():
         result[over] = polygonal(shapely.intersection(outlines[over], rectangles(rects[over])))
     return result

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from msr_batch.detections import boxes, pieces, shapes
-from msr_batch.detections.sightings import cut_sides, is_cut, mostly_inside
+from msr_batch.detections.sightings import concatenate, cut_sides, is_cut, mostly_inside, without_details
 
 # Against labels, most boxes that only a slice's margin shows are wrong unless they score this much.
 _SURE = 0.8
 # Under this score, a box that shares so much with a surer one is mostly a second box for the same object.
 _WEAK, _SHARED = 0.6, 0.5
 _OTHER_SIZE = 10  # times the area: one such object may well lie on the other
+# Outlines are slow to compare. Boxes that fit this well will do, if no other fits either of them so much.
+_CLEAR_FIT, _RIVAL_FIT = 0.7, 0.2
 
 
 class Merging(NamedTuple):
@@ -28,7 +30,7 @@ class Merging(NamedTuple):
 def merge(sightings: np.ndarray, merging: Merging) -> np.ndarray:
     """The result is in reading order, and does not depend on the order of `sightings`."""
     settled, unsettled = merge_near(sightings, merging)
-    return in_reading_order(np.concatenate([settled, merge_rest(unsettled, merging)]))
+    return in_reading_order(concatenate([settled, merge_rest(unsettled, merging)]))
 
 
 def merge_near(sightings: np.ndarray, merging: Merging) -> tuple[np.ndarray, np.ndarray]:
@@ -36,14 +38,20 @@ def merge_near(sightings: np.ndarray, merging: Merging) -> tuple[np.ndarray, np.
     found = in_reading_order(sightings)
     cut, touching, views = is_cut(found), _touching(found), _views(found, merging)
     i, j = _rivals(found, merging, *touching)
-    whole, same, fits = ~cut[i] & ~cut[j], np.ones(len(i), bool), np.empty(len(i))
-    fits[whole], fits[~whole] = shapes.iou(found, i[whole], j[whole]), pieces.fit(found, i[~whole], j[~whole])
+    whole, same = ~cut[i] & ~cut[j], np.ones(len(i), bool)
+    fits, clear = _fits(without_details(found), i, j, whole), np.zeros(len(i), bool)
+    if shapes.has_details(found):
+        points, plausible = shapes.is_point(found), fits >= _RIVAL_FIT
+        clear[plausible] = _unrivalled(views, i[plausible], j[plausible])
+        clear &= (fits >= _CLEAR_FIT) & ~points[i]
+        closer = (plausible & ~clear) | points[i]
+        fits[closer] = _fits(found, i[closer], j[closer], whole[closer])
     if not merging.windows:
         outdone, outdone_by_whole = _outdone(views, i, j, fits, whole)
         # A piece fits less surely than a whole box, so one alone does not part two whole boxes.
         same = ~np.where(whole, outdone.all(axis=0) | outdone_by_whole.any(axis=0), outdone.any(axis=0))
 
-    left = _without_parts(found, cut, i[same], j[same])
+    left = _without_parts(found, cut, i[same], j[same], clear[same])
     same &= whole & (fits >= merging.iou)
     left &= _without_repeats(found, cut, i[same], j[same])
     left &= _without_echoes(found, cut, merging, *_among(left & ~cut, *touching))
@@ -63,7 +71,8 @@ def merge_rest(unsettled: np.ndarray, merging: Merging) -> np.ndarray:
 
     cut, touching = is_cut(found), _touching(found)
     i, j = _rivals(found, merging, *touching)
-    left = _without_parts(found, cut, i, j)
+    extended = ~shapes.is_point(found)[i]  # a point is no part of its neighbour
+    left = _without_parts(found, cut, i[extended], j[extended], np.zeros(extended.sum(), bool))
     i, j = _among(left, i[i < len(joined)], j[i < len(joined)])
     same = shapes.iou(found, i, j) >= merging.iou
     same[same] = [seen_by[a].isdisjoint(seen_by[b]) for a, b in zip(i[same], j[same], strict=True)]
@@ -112,25 +121,46 @@ def _rivals(found: np.ndarray, merging: Merging, i: np.ndarray, j: np.ndarray) -
     return i[possible], j[possible]
 
 
+def _fits(found: np.ndarray, i: np.ndarray, j: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    fits = np.empty(len(i))
+    fits[whole], fits[~whole] = shapes.iou(found, i[whole], j[whole]), pieces.fit(found, i[~whole], j[~whole])
+    return fits
+
+
+def _in_partners_view(views: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """For both of each pair, a number that it shares with its other pairs in the same view."""
+    span = int(views.max(initial=0)) + 1
+    return np.unique(np.append(i * span + views[j], j * span + views[i]), return_inverse=True)[1].reshape(
+        2, -1
+    )
+
+
+def _unrivalled(views: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    key = _in_partners_view(views, i, j)
+    return (np.bincount(key.ravel())[key] == 1).all(axis=0)
+
+
 def _outdone(
     views: np.ndarray, i: np.ndarray, j: np.ndarray, fits: np.ndarray, whole: np.ndarray
 ) -> np.ndarray:
     """For both of each pair, whether it fits another box in its partner's view better; and a whole one."""
-    span = int(views.max(initial=0)) + 1
-    keys, key = np.unique(np.stack([i * span + views[j], j * span + views[i]]), return_inverse=True)
-    best = np.zeros((2, len(keys)))
+    key = _in_partners_view(views, i, j)
+    best = np.zeros((2, key.max(initial=0) + 1))
     for row, merit in zip(best, (fits, fits * whole), strict=True):
         np.maximum.at(row, key.ravel(), np.tile(merit, 2))
-    return best[:, key.reshape(2, -1)] > fits
+    return best[:, key] > fits
 
 
-def _without_parts(found: np.ndarray, cut: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+def _without_parts(
+    found: np.ndarray, cut: np.ndarray, i: np.ndarray, j: np.ndarray, clear: np.ndarray
+) -> np.ndarray:
     """Mark all but the pieces that are part of their whole partner, which inherits their ownership."""
-    i, j = i[cut[i] != cut[j]], j[cut[i] != cut[j]]
+    i, j, clear = (each[cut[i] != cut[j]] for each in (i, j, clear))
     piece, whole = np.where(cut[i], i, j), np.where(cut[i], j, i)
     box, seen = found["box"], found["seen"][piece]
     part_of = (cut_sides(box[whole], seen) & cut_sides(box[piece], seen)).any(axis=1)
-    part_of[part_of] = mostly_inside(found[piece[part_of]], found[whole[part_of]])
+    for asked, shown in ((part_of & clear, without_details(found)), (part_of & ~clear, found)):
+        part_of[asked] = mostly_inside(shown[piece[asked]], shown[whole[asked]])
     piece, whole = piece[part_of], whole[part_of]
     found["owned"][whole[found["owned"][piece]]] = True
     return np.bincount(piece, minlength=len(found)) == 0
@@ -157,6 +187,7 @@ def _without_echoes(
     i, j = np.append(i, j), np.append(j, i)
     weaker = ~cut[i] & (score[j] < np.minimum(score[i], _WEAK))
     doubted = owned[i] & np.where(owned[j], weaker, (crop[i] != crop[j]) & (score[j] >= _SURE))
+    doubted &= ~shapes.is_point(found)[j]  # those of a crowd lie closer than their boxes are wide
     i, j = i[doubted], j[doubted]
     measured = shapes.areas(found[i], found[j])
     smaller, larger = np.sort(measured[1:], axis=0)
@@ -167,4 +198,5 @@ def _without_echoes(
 
 
 def _believed(found: np.ndarray, cut: np.ndarray) -> np.ndarray:
-    return found["owned"] | (~cut & (found["score"] >= _SURE))
+    """A point in a margin may be the middle of what an edge has left of an object, and nothing shows that."""
+    return found["owned"] | (~cut & (found["score"] >= _SURE) & ~shapes.is_point(found))

@@ -18,6 +18,14 @@ def fit(found: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     if (turned := is_turned[i] & is_turned[j]).any():
         both_saw = boxes.intersection(*seen)[turned] + boxes.OUTWARD
         result[turned] = shapes.iou_of(shapes.areas(found[i[turned]], found[j[turned]], both_saw))
+    if shapes.has_details(found):
+        from msr_batch.detections import stitching  # boxes need no shapely
+
+        is_outlined, is_point = shapes.is_outlined(found), shapes.is_point(found)
+        outlined, points = is_outlined[i] & is_outlined[j], is_point[i] & is_point[j]
+        result[outlined] = stitching.fit(found, i[outlined], j[outlined])
+        near = shapes.iou(found, i[points], j[points])
+        result[points] = near * (near >= boxes.MATCH)  # a point has no extent that an edge could hide
     return result
 
 
@@ -44,12 +52,15 @@ def join(
     i, j = i[views[i] < views[j]], j[views[i] < views[j]]
     fits = fit(pieces, i, j)
     i, j, fits = (each[fits >= _LEAST_FIT] for each in (i, j, fits))
-    paired = _paired(views, i, j, fits)
-    i, j, fits = i[paired], j[paired], fits[paired]
+    # Outlines that agree this well are of one object, even if a crop shows that in several parts.
+    outlined = shapes.is_outlined(pieces)
+    certain = outlined[i] & outlined[j] & (fits >= _GOOD_FIT)
+    paired = certain | _paired(views, i, j, fits)
+    i, j, fits, certain = i[paired], j[paired], fits[paired], certain[paired]
     # Crops that meet only at a corner come last: boxes can reach that corner while their objects do not.
     common = boxes.area(boxes.intersection(pieces["seen"][i], pieces["seen"][j]).clip(-boxes.FAR, boxes.FAR))
-    order = np.lexsort((-fits, -common))
-    groups = _groups(views, i[order], j[order])
+    order = np.lexsort((-fits, -common, ~certain))
+    groups = _groups(views, i[order], j[order], certain[order])
     joined = pieces[[max(group, key=pieces["score"].__getitem__) for group in groups]]
     members = np.array([piece for group in groups for piece in group], np.intp)
     place, parts = np.repeat(np.arange(len(groups)), [*map(len, groups)]), pieces[members]
@@ -59,7 +70,27 @@ def join(
     joined["owned"][place[parts["owned"]]] = True
     for index in np.flatnonzero(shapes.is_turned(joined)).tolist():
         joined["turned"][index] = shapes.turned_around(pieces[groups[index]], joined["box"][index])
+    if shapes.has_details(pieces):
+        for index, group in enumerate(groups):
+            if len(group) > 1:
+                _join_details(joined[index], pieces[group])
     return joined, [set(views[group].tolist()) for group in groups]
+
+
+def _join_details(whole: np.void, pieces: np.ndarray) -> None:
+    from msr_batch.detections import stitching  # boxes need no shapely
+
+    if (outlined := shapes.is_outlined(pieces)).any():
+        whole["outline"] = stitching.stitched(pieces[outlined])
+        if not cut_sides(whole["box"], whole["seen"]).any() and stitching.goes_on(
+            whole["outline"], pieces["seen"]
+        ):
+            whole["seen"] = whole["box"]  # so that it counts as cut, and gets a second look
+    if poses := [
+        each for each in pieces["keypoints"] if np.shape(each) == np.shape(whole["keypoints"]) != ()
+    ]:
+        stack = np.stack(poses)
+        whole["keypoints"] = stack[stack[..., 2].argmax(axis=0), np.arange(stack.shape[1])]
 
 
 def _paired(views: np.ndarray, i: np.ndarray, j: np.ndarray, fits: np.ndarray) -> np.ndarray:
@@ -83,13 +114,13 @@ def _paired(views: np.ndarray, i: np.ndarray, j: np.ndarray, fits: np.ndarray) -
     return chosen
 
 
-def _groups(views: np.ndarray, i: np.ndarray, j: np.ndarray) -> list[list[int]]:
-    """Follow the links in turn, except those that would put two pieces from one view together."""
-    group_of = [{view: piece} for piece, view in enumerate(views.tolist())]
-    for first, second in zip(i.tolist(), j.tolist(), strict=True):
+def _groups(views: np.ndarray, i: np.ndarray, j: np.ndarray, certain: np.ndarray) -> list[list[int]]:
+    """Follow the links in turn. Only a certain one may put two pieces from one view together."""
+    group_of = [{piece: view} for piece, view in enumerate(views.tolist())]
+    for first, second, forced in zip(i.tolist(), j.tolist(), certain.tolist(), strict=True):
         kept, added = group_of[first], group_of[second]
-        if kept.keys().isdisjoint(added):
+        if kept is not added and (forced or set(kept.values()).isdisjoint(added.values())):
             kept.update(added)
-            for piece in added.values():
+            for piece in added:
                 group_of[piece] = kept
-    return [sorted(group.values()) for piece, group in enumerate(group_of) if piece == min(group.values())]
+    return [sorted(group) for piece, group in enumerate(group_of) if piece == min(group)]

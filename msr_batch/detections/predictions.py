@@ -82,6 +82,10 @@ def with_keypoints(found: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
     return found
 
 
+def has_details(found: np.ndarray) -> bool:
+    return any(each is not None for name in ("outline", "keypoints") for each in found[name].tolist())
+
+
 def sizes(found: np.ndarray) -> np.ndarray:
     return found["box"][:, 2:] - found["box"][:, :2]
 

@@ -1,4 +1,4 @@
-"""Boxes that may be turned. A record's `box` is upright, and its `turned` says how the object lies in it."""
+"""An object's shape: its upright `box`, and within that perhaps a turned box, an outline or a point."""
 
 import cv2
 import numpy as np
@@ -97,11 +97,25 @@ def areas(a: np.ndarray, b: np.ndarray, within: np.ndarray | None = None) -> np.
     if (turned := is_turned(a) & is_turned(b)).any():
         seen = None if within is None else within[turned]
         result[:, turned] = polygon_areas(corners(a[turned]), corners(b[turned]), seen)
+    if (outlined := is_outlined(a) & is_outlined(b)).any():
+        import shapely  # boxes need none of it
+
+        first, second = a["outline"][outlined], b["outline"][outlined]
+        result[:, outlined] = shapely.area([shapely.intersection(first, second), first, second])
+    if (points := is_point(a) & is_point(b)).any():
+        result[1:, points] = 1
+        result[0, points] = _nearness(a[points], b[points])
     return result
 
 
+def _nearness(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """What the boxes of two points would share if they lay in a row. A coarser octave's are larger."""
+    sides = np.hstack([each["box"][:, 2:] - each["box"][:, :2] for each in (a, b)])
+    return (1 - np.hypot(*(centres(a) - centres(b)).T) / sides.max(axis=1, initial=POINT_SIDE)).clip(0)
+
+
 def iou(found: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    if not is_turned(found).any():
+    if not has_details(found) and not is_turned(found).any():
         return boxes.iou(found["box"][i], found["box"][j])
     return iou_of(areas(found[i], found[j]))
 

@@ -12,7 +12,8 @@ from msr_batch.crops.cutting import CROP, Look
 from msr_batch.crops.findings import Findings
 from msr_batch.crops.second_looks import second_looks
 from msr_batch.detections.in_area import centred_in_area
-from msr_batch.detections.sightings import SIGHTING
+from msr_batch.detections.sightings import SIGHTING, concatenate
+from msr_batch.detections.storing import arrays_of, restored
 from msr_batch.digest import digest
 from msr_batch.engine.records import Records
 from msr_batch.engine.runner import Runner
@@ -92,11 +93,11 @@ class CropLog:
         for (placed, key), record in zip(started, records, strict=True):
             if fetch:
                 record["sightings"]["crop"] += number
-                found.append(record["sightings"])
+                found.append(restored(record, "sightings"))
             self.seen += [Seen(key, number, number + len(placed))] if record["count"] else []
             number += len(placed)
             self.reused += float(record.get("reused", 0))
-        self._sightings = np.concatenate(found)
+        self._sightings = concatenate(found)
         self.crops = np.concatenate([self.crops, *(placed for placed, _ in started)])
         for index in (first + np.flatnonzero(self.crops["look"][first:] == Look.SLICE)).tolist():
             self._slice_numbers[self.crops[index].tobytes()] = index
@@ -110,7 +111,7 @@ class CropLog:
         fetch: bool,
     ) -> Iterator[Task]:
         """The crops and the key of each go to `started`."""
-        withheld = () if fetch else ("sightings",)
+        withheld = () if fetch else arrays_of("sightings")
         for crops, canvases, function, argument in assignments:
             whole = crops["look"] == Look.SLICE
             self.canvases[stage] += canvases  # type: ignore[assignment]

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from msr_batch.detections import boxes
+from msr_batch.detections import boxes, shapes
 from msr_batch.detections.in_area import centred_in_area
 from msr_batch.detections.merge import in_reading_order, merge_rest
-from msr_batch.detections.sightings import DETECTION, SIGHTING, as_detections
+from msr_batch.detections.sightings import DETECTION, SIGHTING, as_detections, concatenate, with_details
+from msr_batch.detections.storing import restored
 from msr_batch.digest import digest
 from msr_batch.engine.task import Task
 from msr_batch.search.state import Search
@@ -42,19 +43,20 @@ def merge_on_workers(search: Search, numbers: np.ndarray) -> np.ndarray:
             )
     records = search.runner.run("merging", tasks)
 
-    rest = in_reading_order(
-        merge_rest(
-            np.concatenate([np.empty(0, SIGHTING), *(each["unsettled"] for each in records)]), rules.merging
-        )
-    )
+    unsettled = concatenate([np.empty(0, SIGHTING), *(restored(each, "unsettled") for each in records)])
+    rest = in_reading_order(merge_rest(unsettled, rules.merging))
     found, filled, placed = np.empty(len(rest) + sum(int(each["count"]) for each in records), DETECTION), 0, 0
     for task, record in zip(tasks, records, strict=True):
+        inline = "settled" in record
         settled = (
-            record.pop("settled") if "settled" in record else search.log.records.load(task.key)["_settled"]
+            restored(record, "settled") if inline else restored(search.log.records.load(task.key), "_settled")
         )
+        record.clear()
         due = np.searchsorted(rest["scene"], task.arguments[0][-1, 0], side="right")
-        part = np.concatenate([settled, as_detections(rest[placed:due])])
+        part = concatenate([settled, as_detections(rest[placed:due])])
         part = part[centred_in_area(search.request.job.scenes, part)]
+        if shapes.has_details(part) or shapes.has_details(found):
+            found, part = with_details(found), with_details(part)
         found[filled : filled + len(part)] = part[np.argsort(part["scene"], kind="stable")]
         filled, placed = filled + len(part), due
     return found[:filled]

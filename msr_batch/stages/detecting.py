@@ -8,7 +8,8 @@ import numpy as np
 from msr_batch.crops.canvas import map_back, paint
 from msr_batch.detections import boxes
 from msr_batch.detections.in_area import touching_area
-from msr_batch.detections.sightings import SIGHTING
+from msr_batch.detections.sightings import SIGHTING, concatenate
+from msr_batch.detections.storing import stored
 from msr_batch.detectors.crowding import uncapped
 from msr_batch.engine.records import Record
 from msr_batch.grid import Rect, hull_of, neighbourhoods
@@ -30,10 +31,10 @@ class DetectorCall:
     copy: FastCopy | None = None
 
     def record(self, workspace: Workspace, parts: list[np.ndarray]) -> Record:
-        found = np.concatenate([np.empty(0, SIGHTING), *parts])
+        found = concatenate([np.empty(0, SIGHTING), *parts])
         kept = np.ones(len(found), bool) if self.classes is None else np.isin(found["label"], self.classes)
         kept &= touching_area(workspace.job.scenes, found)
-        return {"sightings": found[kept], "count": np.array(kept.sum())}
+        return stored("sightings", found[kept]) | {"count": np.array(kept.sum())}
 
 
 def detect(

@@ -6,7 +6,8 @@ import numpy as np
 
 from msr_batch.detections import boxes
 from msr_batch.detections.merge import Merging, in_reading_order, merge_near
-from msr_batch.detections.sightings import as_detections
+from msr_batch.detections.sightings import as_detections, concatenate
+from msr_batch.detections.storing import restored, stored
 from msr_batch.engine.records import Record
 from msr_batch.stages.workspace import Workspace
 
@@ -41,13 +42,15 @@ def merge_tiles(
         return found[i[boxes.holds(places[j, 1:], centres[i])]]
 
     parts, start = [], 0
-    for record, first, stop in seen:
-        found = workspace.records.load(record)["sightings"]
-        found = found[wanted[start + found["crop"]] & (found["score"] >= min_score)]
+    for key, first, stop in seen:
+        record = workspace.records.load(key)
+        found = record["sightings"]
+        rows = np.unique(within(found, found["box"], AROUND)[0])
+        rows = rows[wanted[start + found["crop"][rows]] & (found["score"][rows] >= min_score)]
         found["crop"] += first
-        parts.append(found[np.unique(within(found, found["box"], AROUND)[0])])
+        parts.append(restored(record, "sightings", rows))
         start += stop - first
-    settled, unsettled = map(own, merge_near(np.concatenate(parts), merging))
+    settled, unsettled = map(own, merge_near(concatenate(parts), merging))
     name = "settled" if len(settled) <= _INLINE else "_settled"
     settled = as_detections(in_reading_order(settled))
-    return {name: settled, "count": np.array(len(settled)), "unsettled": unsettled}
+    return stored(name, settled) | stored("unsettled", unsettled) | {"count": np.array(len(settled))}
