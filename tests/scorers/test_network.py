@@ -106,4 +106,8 @@ def test_two_sizes_cost_as_much_as_both_alone():
     small, large = np.full(60, 14), np.full(40, 150)
     both = np.append(small, large)
     assert scoring_cost(both) == pytest.approx(scoring_cost(small) + scoring_cost(large))
-    assert fitting_cost(both, 900, 900, 100) > fitting_cost(small, 900, 900, 100) > fitting_cost(small, 90, 300, 100)
+    assert (
+        fitting_cost(both, 900, 900, 100)
+        > fitting_cost(small, 900, 900, 100)
+        > fitting_cost(small, 90, 300, 100)
+    )
