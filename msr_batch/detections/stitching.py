@@ -17,23 +17,34 @@ def fit(found: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     One crop may show a ring as two arcs where the next shows one, so a part that the other lacks is no fault.
     """
     common = boxes.intersection(found["seen"][i], found["seen"][j])
-    thin = _thin(common)
-    band = rectangles(common + _GAP * boxes.OUTWARD * np.tile(thin, 2))
-    a, b = shapely.intersection([found["outline"][i], found["outline"][j]], band)
-    abut = thin.any(axis=1)
-    for each in (a, b):
-        each[abut] = shapely.intersection(_grown(each[abut], 2 * _GAP), band[abut])
+    a, b = shapely.intersection([found["outline"][i], found["outline"][j]], rectangles(common))
+    for pair in np.flatnonzero(_abut(common).any(axis=1)).tolist():
+        a[pair], b[pair] = _contacts(found[[i[pair], j[pair]]], common[pair])
     a, b = polygonal(a), polygonal(b)
     (shared, first), (_, second) = _meeting(a, b), _meeting(b, a)
-    return shared / np.maximum(first + second - shared, 1e-9) * ~thin.all(axis=1)
+    return shared / np.maximum(first + second - shared, 1e-9)
 
 
-def _thin(common: np.ndarray) -> np.ndarray:
-    return common[:, 2:] - common[:, :2] <= _GAP
+def _abut(common: np.ndarray) -> np.ndarray:
+    """For the rectangles that two crops share: whether they have no width, and no height."""
+    return common[..., 2:] - common[..., :2] <= _GAP
 
 
-def _grown(shapes: np.ndarray, distance: float) -> np.ndarray:
-    return shapely.buffer(shapes, distance, join_style="mitre")
+def _contacts(pair: np.ndarray, seam: np.ndarray) -> list[shapely.Geometry]:
+    """For two pieces whose crops abut: where along the seam each reaches it, as bars from one to the other."""
+    axis, bounds = int(_abut(seam).argmax()), shapely.bounds(pair["outline"])
+    before = pair["seen"][:, axis] < seam[axis]
+    depths = np.where(before, bounds[:, axis + 2] - 0.5, bounds[:, axis] + 0.5)
+    if _abut(seam).all() or before[0] == before[1] or (np.abs(depths - seam[axis]) > _GAP + 1).any():
+        return [shapely.Polygon()] * 2
+    contacts = []
+    for outline, depth in zip(pair["outline"], depths, strict=True):
+        line = seam.clip(-boxes.FAR, boxes.FAR)
+        line[axis::2] = depth
+        bars = shapely.bounds(shapely.get_parts(outline & shapely.LineString(line.reshape(2, 2))))
+        bars[:, axis::2] = depths.min() - _STRAIGHT, depths.max() + _STRAIGHT
+        contacts.append(shapely.union_all(shapely.box(*bars[boxes.area(bars) > 0].T)))
+    return contacts
 
 
 def _meeting(own: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,14 +57,16 @@ def _meeting(own: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def stitched(pieces: np.ndarray) -> shapely.Geometry:
-    """Pieces that overlap leave no seam. Those that abut may leave a crack, which is filled."""
-    whole = shapely.union_all(pieces["outline"])
-    i, j = np.triu_indices(len(pieces), 1)
+    """Pieces that overlap leave no seam. Those that abut may leave a crack, which is closed."""
+    i, j = boxes.touching_pairs(pieces["box"], pieces["box"])
     common = boxes.intersection(pieces["seen"][i], pieces["seen"][j])
-    seams = common[_thin(common).any(axis=1) & (common[:, 2:] >= common[:, :2]).all(axis=1)]
-    if len(seams):
-        closed = _grown(_grown(whole, _GAP), -_GAP)
-        whole |= closed & shapely.union_all(rectangles(seams + _GAP * boxes.OUTWARD))
+    seams = np.flatnonzero((i < j) & _abut(common).any(axis=1))
+    bridges = [shapely.intersection(*_contacts(pieces[[i[k], j[k]]], common[k])) for k in seams]
+    whole = shapely.union_all([*pieces["outline"], *bridges])
+    rings = shapely.get_rings(shapely.get_parts(whole))
+    bounds = shapely.bounds(rings)
+    cracks = rings[(bounds[:, 2:] - bounds[:, :2]).min(axis=1) < 1]  # no hole in a mask is so narrow
+    whole = shapely.union_all([whole, *shapely.polygons(cracks)]) if len(cracks) else whole
     return polygonal(np.array([shapely.simplify(whole, _STRAIGHT)]))[0]
 
 
