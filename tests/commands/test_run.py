@@ -114,7 +114,7 @@ def test_detections_land_on_the_map(run, tmp_path):
     layer = geopandas.read_parquet(tmp_path / "out/detections.parquet")
     assert layer.crs.to_epsg() == 32631
     assert layer.total_bounds.tolist() == [500_300, 4_999_940, 500_320, 4_999_950]
-    assert layer.drop(columns="geometry").values.tolist() == [
+    assert layer.loc[:, :"georeferenced"].values.tolist() == [
         [str(scene), "0", 0.9, 600, 100, 640, 120, True]
     ]
 
