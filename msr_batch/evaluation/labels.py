@@ -16,6 +16,7 @@ from msr_batch.evaluation import formats
 from msr_batch.evaluation.classes import folded
 from msr_batch.evaluation.formats import ImageLabels
 from msr_batch.evaluation.masks import mask_objects
+from msr_batch.evaluation.naming import ImageIndex
 from msr_batch.grid import Rect
 from msr_batch.imagery.scene import Scene
 from msr_batch.locations import as_shown
@@ -41,7 +42,8 @@ def read_labels(path: str, scenes: Sequence[Scene], boxes_of_masks: bool) -> Lab
     with explained(SourceError, f"cannot read the labels {path}", path):
         files = _files(storage.absolute(path), images)
     rows, masks, problems, owners = [], {}, list[str](), dict[int, str]()
-    index, names_in = _Index(images), cache(formats.yolo_names)
+    index = ImageIndex([(image.name, image.source.location) for image in images])
+    names_in = cache(formats.yolo_names)
     frames: list[Rect] = []  # of each row's image
     for file in files:
         with explained(SourceError, f"cannot read the labels {file}", file):
@@ -172,22 +174,3 @@ def _placed(
         if scene.reaches(shapely.points([boxes.centres(placed)]))[0]:
             rows.append((number, placed, " ".join(normalize("NFC", name).split()) or "object", ignored))
     return rows
-
-
-class _Index:
-    """Finds a scene by its name less the ending, in any letter case; among equals, by the folders above."""
-
-    def __init__(self, scenes: Sequence[Scene]) -> None:
-        self._scenes, self._by_stem = scenes, defaultdict(list)
-        for number, scene in enumerate(scenes):
-            self._by_stem[storage.name_of(folded(scene.name)).stem].append(number)
-
-    def find(self, names: list[str]) -> int | None:
-        for path in (storage.name_of(folded(name)) for name in names):
-            if numbers := self._by_stem.get(path.stem) or self._by_stem.get(path.name):
-                own = [storage.name_of(folded(self._scenes[number].source.location)) for number in numbers]
-                likeness = [len({*path.parts} & {*each.parts}) for each in own]
-                if likeness.count(max(likeness)) > 1:
-                    raise ValueError(f"{path.name} may be any of {len(numbers)} images of that name")
-                return numbers[int(np.argmax(likeness))]
-        return None

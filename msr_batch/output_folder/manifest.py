@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -18,6 +19,8 @@ class Manifest(BaseModel):
     version: int = FORMAT_VERSION
     outputs: list[str] = []  # the names that jobs have claimed
     sha256: dict[str, list[str]] = {}  # of each file as written; two while it is replaced; none in version 1
+    fingerprints: dict[str, list[str]] = {}  # the same for each folder, of all the files in it
+    exports: dict[str, dict[str, Any]] = {}  # the settings that each format was last exported with
 
     @classmethod
     def read(cls, out: str) -> "Manifest":
@@ -32,10 +35,19 @@ class Manifest(BaseModel):
     def write(self, out: str) -> None:
         storage.write_bytes(f"{out}/{names.MANIFEST}", self.model_dump_json().encode())
 
+    @classmethod
+    def remember(cls, out: str, exports: dict[str, dict[str, Any]]) -> None:
+        manifest = cls.read(out)
+        if manifest.exports != (
+            changed := {name: each for name, each in (manifest.exports | exports).items() if each}
+        ):
+            manifest.exports = changed
+            manifest.write(out)
+
     def covers(self, parts: Sequence[str]) -> bool:
         """Whether a path in its folder is an output, is in one, or is one that was kept."""
         name = names.first_name(parts[0])
-        if name == "chips" and not names.IN_CHIPS.fullmatch(parts[-1]):
+        if name in names.FOLDERS and not names.FOLDERS[name].fullmatch("/".join(parts[1:])):
             return False
         return name in self.outputs or (name == names.MANIFEST and bool(self.outputs))
 

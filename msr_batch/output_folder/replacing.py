@@ -2,18 +2,21 @@
 
 import hashlib
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, compress, count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msr_batch import storage
+from msr_batch.output_folder.folders import Fingerprints, files_in
 from msr_batch.output_folder.manifest import Manifest
-from msr_batch.output_folder.names import IN_CHIPS, RECORDS, kept_name
+from msr_batch.output_folder.names import CACHES, FOLDERS, RECORDS, kept_name
 
 _JOURNALS = ("-wal", "-shm", "-journal")  # where SQLite holds edits to a GeoPackage that is open
 _SUMMARIES = ("report.json", "evaluation.json")
+_REQUESTS = 32
 
 
 @contextmanager
@@ -30,7 +33,7 @@ def replacing(out: str, names: Collection[str]) -> Iterator["Replacement"]:
 class Replacement:
     def __init__(self, out: str, names: Collection[str], folder: Path) -> None:
         self._out, self._names, self.folder = out, names, folder
-        self._old: list[str] = []
+        self._present: set[str] = set()
         self._kept: dict[str, str] | None = None  # the new name of each file that must not be lost
 
     def notes(self) -> list[str]:
@@ -40,53 +43,80 @@ class Replacement:
         return [f"kept what you may have edited, which is from earlier results: {listed}"] * bool(listed)
 
     def finish(self) -> None:
-        out, kept = self._out, self._plan()
-        files = sorted(path for path in self.folder.rglob("*") if path.is_file())
-        new = {path.relative_to(self.folder).as_posix(): _checksum(str(path)) for path in files}
+        out, kept, new = self._out, self._plan(), sorted(self.folder.iterdir())
+        files = {path.name: [_checksum(str(path))] for path in new if path.is_file()}
+        folders = {
+            path.name: [Fingerprints.stored(self._checksums(path.name))] for path in new if path.is_dir()
+        }
         for old, name in kept.items():
             _rename(f"{out}/{old}", f"{out}/{name}")
         # Noted first, beside the old checksum, so that a kill leaves no file that looks edited.
-        manifest = Manifest.read(out)
-        for file, checksum in new.items():
-            manifest.sha256.setdefault(file, []).append(checksum)
-        manifest.write(out)
+        self._note(files, folders, replace=False)
         # A summary goes first and comes back last, so that it never stands beside another job's files.
-        for file in sorted(self._old, key=lambda file: file not in _SUMMARIES):
-            if file not in kept and (file in _SUMMARIES or file not in new):
-                storage.remove(f"{out}/{file}")
-        for file in sorted(new, key=lambda file: file in _SUMMARIES):
-            with storage.writing(f"{out}/{file}") as path:
-                shutil.move(self.folder / file, path)
-        manifest = Manifest.read(out)
-        noted = manifest.sha256.items()
-        others = {file: each for file, each in noted if file.split("/")[0] not in self._names}
-        manifest.sha256 = others | {file: [checksum] for file, checksum in new.items()}
-        manifest.write(out)
+        for name in sorted(self._present & {*self._names}, key=lambda name: name not in _SUMMARIES):
+            gone = (
+                file for file in self._old(name) if name in _SUMMARIES or not (self.folder / file).exists()
+            )
+            caches = (file for file in CACHES if file.startswith(f"{name}/"))
+            self._each(lambda file: storage.remove(f"{out}/{file}"), chain(gone, caches))
+        for name in folders:
+            self._each(self._move, (f"{name}/{file}" for file in files_in(f"{self.folder}/{name}")))
+        for name in sorted(files, key=lambda name: name in _SUMMARIES):
+            self._move(name)
+        self._note(files, folders, replace=True)
+
+    def _checksums(self, name: str) -> Iterator[tuple[str, str]]:
+        for file in files_in(f"{self.folder}/{name}"):
+            yield f"{name}/{file}", _checksum(f"{self.folder}/{name}/{file}")
+
+    def _note(self, files: dict[str, list[str]], folders: dict[str, list[str]], replace: bool) -> None:
+        manifest = Manifest.read(self._out)
+        for noted, new in ((manifest.sha256, files), (manifest.fingerprints, folders)):
+            for name in self._names if replace else ():
+                noted.pop(name, None)
+            noted |= {name: noted.get(name, []) + values for name, values in new.items()}
+        manifest.write(self._out)
+
+    def _move(self, file: str) -> None:
+        with storage.writing(f"{self._out}/{file}") as path:
+            shutil.move(self.folder / file, path)
+
+    def _each(self, action: Callable[[str], bool | None], files: Iterator[str]) -> list[str]:
+        """Gives those for which it is true. A bucket is sent many requests at once."""
+        chosen = list[str]()
+        with ThreadPoolExecutor(_REQUESTS) as pool:
+            apply = pool.map if storage.is_url(self._out) else map
+            while some := list(islice(files, 32 * _REQUESTS)):
+                chosen += compress(some, list(apply(action, some)))
+        return chosen
 
     def _plan(self) -> dict[str, str]:
         if self._kept is None:
-            present, written = set(storage.list_folder(self._out)), Manifest.read(self._out).sha256
-            self._old = [file for name in self._names if name in present for file in self._files(name)]
+            present, manifest = set(storage.list_folder(self._out)), Manifest.read(self._out)
+            fingerprints = [Fingerprints(each) for each in chain(*manifest.fingerprints.values())]
             # A journal that stayed would be applied to the new file, and spoil it.
             journals = present & {name + ending for name in self._names for ending in _JOURNALS}
             in_use = {journal.rpartition("-")[0] for journal in journals}
-            changed = [file for file in self._old if file in in_use or self._is_changed(file, written)]
-            changed += sorted(journals)
+
+            def is_changed(file: str) -> bool:
+                """One that has no checksum may be, unless it is the very same as its successor."""
+                checksum, successor = _checksum(f"{self._out}/{file}"), self.folder / file
+                if checksum in manifest.sha256.get(file, ()) or any(
+                    (file, checksum) in each for each in fingerprints
+                ):
+                    return file in in_use
+                return file in in_use or not (successor.is_file() and checksum == _checksum(str(successor)))
+
+            old = (file for name in self._names if name in present for file in self._old(name))
+            changed = self._each(is_changed, old) + sorted(journals)
             number = next(n for n in count(1) if not any(f".kept-{n}." in f"{name}." for name in present))
-            self._kept = {file: kept_name(file, number) for file in changed}
+            self._present, self._kept = present, {file: kept_name(file, number) for file in changed}
         return self._kept
 
-    def _files(self, name: str) -> list[str]:
-        if name != "chips":
-            return [name]
-        inside = storage.list_folder(f"{self._out}/{name}")
-        return [f"{name}/{each}" for each in inside if IN_CHIPS.fullmatch(each)]
-
-    def _is_changed(self, file: str, written: dict[str, list[str]]) -> bool:
-        """One that has no checksum may be, unless it is the very same as its successor."""
-        checksum, successor = _checksum(f"{self._out}/{file}"), self.folder / file
-        is_ours = checksum in written.get(file, ())
-        return not (is_ours or (successor.exists() and checksum == _checksum(str(successor))))
+    def _old(self, name: str) -> Iterator[str]:
+        if name not in FOLDERS:
+            return iter([name])
+        return (f"{name}/{file}" for file in files_in(f"{self._out}/{name}") if FOLDERS[name].fullmatch(file))
 
 
 def _checksum(location: str) -> str:
@@ -102,5 +132,5 @@ def _rename(old: str, new: str) -> None:
         storage.retried(old, lambda: storage.filesystem(old).cp_file(old, new))
         storage.remove(old)
     else:
-        Path(new).parent.mkdir(exist_ok=True)
+        Path(new).parent.mkdir(parents=True, exist_ok=True)
         Path(old).rename(new)

@@ -1,9 +1,12 @@
 """Write a run's files."""
 
+from typing import Any
+
 from msr_batch import storage
-from msr_batch.errors import OutputError, explained
+from msr_batch.config import ExportSettings
+from msr_batch.errors import OutputError, SettingsError, explained
 from msr_batch.output_folder.manifest import Manifest
-from msr_batch.output_folder.names import EXPORTS, RUN
+from msr_batch.output_folder.names import EXPORTS, RUN, STORE
 from msr_batch.output_folder.replacing import replacing
 from msr_batch.report.pictures import Pictures
 from msr_batch.report.result import Result
@@ -16,17 +19,21 @@ _SCENE_COLUMNS = ("source", "status", "detections", "share_searched", "audit_mis
 def publish(search: Search, outcome: Outcome, pictures: Pictures) -> Result:
     from msr_batch.detections.formats import write_table
     from msr_batch.detections.parquet import write_detections, write_searched
-    from msr_batch.outputs.exports import write_formats
     from msr_batch.outputs.summary import profile_of, summarise
     from msr_batch.report.page import to_html
 
     request, out, scenes = search.request, search.request.job.out, search.request.job.scenes
     with explained(OutputError, f"cannot write to {out}"):
         # Also those of an earlier run or export, which would otherwise be stale.
-        earlier = set(Manifest.read(out).outputs) & set(storage.list_folder(out))
-        asked = request.settings.format
-        formats = {name: file for name, file in EXPORTS.items() if name in asked or file in earlier}
-        with replacing(out, [*RUN, *formats.values()]) as new:
+        manifest, asked = Manifest.read(out), request.settings.format
+        earlier = set(manifest.outputs) & set(present := storage.list_folder(out))
+        formats = {
+            name: {} if name in asked else manifest.exports.get(name, {})
+            for name, file in EXPORTS.items()
+            if name in asked or file in earlier
+        }
+        Manifest.remember(out, formats)
+        with replacing(out, [*RUN, *map(EXPORTS.__getitem__, formats)]) as new:
             write_detections(f"{new.folder}/detections.parquet", outcome.detections, scenes, request.labels)
             write_searched(f"{new.folder}/searched.parquet", outcome.searched, scenes)
             (new.folder / "profile").write_bytes(profile_of(search).to_bytes())
@@ -34,10 +41,32 @@ def publish(search: Search, outcome: Outcome, pictures: Pictures) -> Result:
             draft = Result(request.settings.out, report, str(new.folder))
             rows = ([scene.get(name) for name in _SCENE_COLUMNS] for scene in report["scenes"])
             write_table(new.folder / "scenes.csv", _SCENE_COLUMNS, rows)
-            write_formats(draft, {name: f"{new.folder}/{file}" for name, file in formats.items()}, scenes)
+            report["notes"] += _export(draft, formats, search) if formats else []
+            exported = [file for file in EXPORTS.values() if (new.folder / file).exists()]
+            report["files"] = [*RUN, *exported, *[STORE] * (STORE in present)]
             (new.folder / "overview.jpg").write_bytes(pictures.overview(outcome.detections, outcome.searched))
             report["notes"] += new.notes()
             page = to_html(report, pictures, outcome.detections, outcome.searched, request.labels)
             (new.folder / "report.html").write_bytes(page.encode())
             (new.folder / "report.json").write_bytes(draft.to_json().encode())
     return Result(request.settings.out, report, out)
+
+
+def _export(draft: Result, formats: dict[str, dict[str, Any]], search: Search) -> list[str]:
+    """Each format with its settings. Gives notes."""
+    from msr_batch.exports.chosen import Chosen
+    from msr_batch.exports.cutting import on_workers
+    from msr_batch.exports.writing import write_format
+    from msr_batch.reviews.verdicts import read_verdicts
+
+    job, notes = search.request.job, []
+    verdicts, cutter = read_verdicts(job.out), on_workers(search.runner, job)
+    for name, settings in formats.items():
+        try:
+            chosen = Chosen(draft, ExportSettings.parse(format=name, **settings), verdicts)
+            write_format(name, f"{draft.location}/{EXPORTS[name]}", chosen, cutter)
+        except SettingsError as error:
+            if name in search.settings.format:
+                raise
+            notes.append(f"the earlier {EXPORTS[name]} is gone, since it cannot be written again: {error}")
+    return notes

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msr_batch import storage
 from msr_batch.errors import OutputError, explained
-from msr_batch.locations import shown
+from msr_batch.output_folder.names import RUN, wrote
 from msr_batch.report.words import headline
 
 if TYPE_CHECKING:
@@ -69,6 +69,12 @@ class Result:
         ax.set_title(headline(self.report)[0], parse_math=False)
         return ax
 
+    def to_supervision(self, source: str | None = None) -> Any:
+        """One file's detections as `supervision.Detections`. A run of one scene needs no `source`."""
+        from msr_batch.exports.for_supervision import to_supervision
+
+        return to_supervision(self, source)
+
     def to_json(self) -> str:
         return json.dumps(self.report, indent=2, allow_nan=False)
 
@@ -77,8 +83,7 @@ class Result:
         return layer.frame(layer.read())
 
     def __repr__(self) -> str:
-        files = f"Wrote detections.parquet and report.html to {shown(self.out)}"
-        return "\n".join([*headline(self.report), files])
+        return "\n".join([*headline(self.report), wrote(self.report.get("files", RUN), self.out)])
 
     def _repr_html_(self) -> str:
         picture = base64.b64encode(storage.read_bytes(f"{self.location}/overview.jpg")).decode()
