@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cv2
@@ -21,6 +23,7 @@ from msr_batch.engine.task import Task
 from msr_batch.imagery.formats.gdal_raster import unplaced_is_fine
 from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import Scene
+from msr_batch.imagery.sources.remote import BlockCache
 from msr_batch.outputs.reopening import RunScenes
 from msr_batch.stages.workspace import Job, Workspace
 
@@ -79,7 +82,7 @@ def in_threads(scenes: RunScenes, cuts: Iterable[Cut], count: int, folder: str) 
         if thread in readers and readers[thread].scene is not scene:
             readers.pop(thread).close()
         if thread not in readers:
-            readers[thread] = scenes.reader(cut.scene, scene)
+            readers[thread] = scenes.reader(cut.scene, scene, cache)
         for name, content in cut.function(readers[thread], *cut.arguments).items():
             storage.write_bytes(f"{folder}/{name}", content)
 
@@ -92,6 +95,7 @@ def in_threads(scenes: RunScenes, cuts: Iterable[Cut], count: int, folder: str) 
     with ExitStack() as stack:
         stack.enter_context(unplaced_is_fine())  # which each thread would otherwise undo under another
         stack.enter_context(rasterio.Env(session=DummySession(), GDAL_CACHEMAX=_GDAL_CACHE))
+        cache = BlockCache(Path(stack.enter_context(TemporaryDirectory())))
         stack.callback(close)
         pool = stack.enter_context(ThreadPoolExecutor(threads))
         for cut in tqdm(cuts, "images", count, leave=False, disable=None, delay=2):

@@ -14,6 +14,7 @@ from msr_batch.errors import SourceError
 from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.scene import Scene, describe_again
 from msr_batch.imagery.sources.finding import find_sources
+from msr_batch.imagery.sources.remote import BlockCache
 from msr_batch.imagery.sources.source import Source
 from msr_batch.output_folder.names import STORE
 from msr_batch.report.result import Result
@@ -75,15 +76,15 @@ class RunScenes:
             header = dataclasses.replace(header, georeference=georeference)
         return dataclasses.replace(scene, header=header, zoom_xy=tuple(self.zooms_xy[number].tolist()))
 
-    def reader(self, number: int, scene: Scene | None = None) -> Reader:
+    def reader(self, number: int, scene: Scene | None = None, cache: BlockCache | None = None) -> Reader:
         """With the run's pyramid if it is still there, which covers only what was near --aoi."""
         from msr_batch.imagery.levels.pyramid import Pyramid
 
         scene, path = scene or self.open(number), self.entries[number][0].get("store")
         if not (path and storage.exists(f"{self._store}/{path}/.zattrs")):
-            return Reader.open(scene)
+            return Reader.open(scene, cache=cache)
         pyramid = Pyramid(Copy(self._store, path, ()).open("r"), self._has_area or scene.is_partial)
-        return Reader.open(scene, pyramid, pyramid.header.levels)
+        return Reader.open(scene, pyramid, pyramid.header.levels, cache)
 
 
 def _source(entry: Entry) -> Source:
