@@ -14,10 +14,10 @@ from inspect import Parameter, getdoc, signature
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from msr_batch.config import EvaluateSettings, JobSettings, MapSettings, Settings
+from msr_batch.config import EvaluateSettings, ExportSettings, JobSettings, MapSettings, Settings
 from msr_batch.errors import MsrBatchError
 from msr_batch.jobfile import with_job_file
-from msr_batch.keywords import Many, OfArray, OfEvaluation, OfJob, OfMaps, OfRun
+from msr_batch.keywords import Many, OfArray, OfEvaluation, OfExport, OfJob, OfMaps, OfRun
 
 if TYPE_CHECKING:
     from msr_batch.commands.plan import Estimate
@@ -45,7 +45,9 @@ _Function = TypeVar("_Function")
 _Path = str | PathLike[str]
 
 
-def _spelt_out(settings: type[JobSettings], keywords: type) -> Callable[[_Function], _Function]:
+def _spelt_out(
+    settings: type[JobSettings | ExportSettings], keywords: type
+) -> Callable[[_Function], _Function]:
     """Show each of `**settings` to `help` and to notebooks, which do not look into its type."""
 
     def describe(function: Any) -> Any:
@@ -123,11 +125,14 @@ def open_result(out: _Path) -> Result:
     return Result.open(out)
 
 
-def export(results: _Path, format: Many[str], out: _Path | None = None) -> list[str]:
-    """Write a finished run's detections in other formats, beside them or to the new file `out`."""
+@_spelt_out(ExportSettings, OfExport)
+def export(
+    results: _Path, format: Many[str], out: _Path | None = None, **settings: Unpack[OfExport]
+) -> list[str]:
+    """Write a finished run's detections in other formats, beside them or to the new file or folder `out`."""
     from msr_batch.commands.export import export_results
 
-    return export_results(open_result(results), format, out)
+    return export_results(open_result(results), format, out, **settings)
 
 
 @_spelt_out(EvaluateSettings, OfEvaluation)

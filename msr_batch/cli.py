@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 import msr_batch
-from msr_batch.config import EvaluateSettings, JobSettings, MapSettings, Settings
+from msr_batch.config import EvaluateSettings, ExportSettings, JobSettings, MapSettings, Settings
 from msr_batch.errors import MsrBatchError
 from msr_batch.jobfile import with_job_file
 from msr_batch.locations import as_shown
@@ -110,15 +110,13 @@ def cancel(out: str) -> None:
     click.echo(msr_batch.cancel(out))
 
 
-@commands.command()
-@click.argument("results")
-@click.option(
-    "--format", multiple=True, required=True, metavar="NAME", help="geojson, gpkg, csv, coco or chips."
+@commands.command(
+    params=[click.Argument(["results"]), *(_option(*each) for each in ExportSettings.model_fields.items())]
 )
-@click.option("--out", metavar="PATH", help="A new file to write. Beside the results by default.")
-def export(results: str, format: tuple[str, ...], out: str | None) -> None:
-    """Write a finished run's detections in another format."""
-    click.echo(f"Wrote {', '.join(msr_batch.export(results, format, out))}")
+def export(results: str, **values: Any) -> None:
+    """Write a finished run's detections in another format, filtered and with its verdicts applied."""
+    settings: dict[str, Any] = {name: value or None for name, value in values.items()}
+    click.echo(f"Wrote {', '.join(msr_batch.export(results, **settings))}")
 
 
 @commands.command()

@@ -100,6 +100,16 @@ class OfEvaluation(OfSearch, total=False):
     scorer: Many[str]
 
 
+class OfExport(TypedDict, total=False):
+    classes: Many[str] | None
+    input_size: Many[int] | None
+    labels: str | PathLike[str] | None
+    max_size: str | None
+    min_score: Many[float] | Mapping[str, float] | Mapping[int, float] | None
+    min_size: str | None
+    no_reviews: bool
+
+
 class OfArray(OfPixels, total=False):
     beta: float | None
     contrast: Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"]

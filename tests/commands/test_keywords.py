@@ -85,6 +85,10 @@ def generate():
         "OfSearch": (["OfJob", "OfPixels"], run & evaluation | job),
         "OfRun": (["OfSearch"], run),
         "OfEvaluation": (["OfSearch"], evaluation),
+        "OfExport": (
+            [],
+            {each for each in declared(config.ExportSettings) if not each.startswith(("format", "out"))},
+        ),
         "OfArray": (["OfPixels"], arrays),
         "OfMaps": (["OfJob", "OfArray"], maps),
     }

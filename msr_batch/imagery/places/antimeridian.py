@@ -15,16 +15,3 @@ def near_first(longitudes: np.ndarray) -> np.ndarray:
 
 def along_rings(longitudes: np.ndarray) -> np.ndarray:
     return np.unwrap(longitudes, period=TURN)
-
-
-def split(rings: np.ndarray) -> np.ndarray:
-    """Shapes from -180 to 180 degrees for rings (n, point, xy), in two parts where one lies across."""
-    import shapely  # most workers need none of it
-
-    longitudes = along_rings(rings[..., 0])
-    longitudes -= (longitudes.min(axis=1, keepdims=True) + 180) // TURN * TURN
-    polygons = shapely.polygons(np.dstack([longitudes, rings[..., 1]]))
-    for index in np.flatnonzero(longitudes.max(axis=1) > 180):
-        west, east = (polygons[index] & shapely.box(x, -90, x + TURN, 90) for x in (-180, 180))
-        polygons[index] = west | shapely.transform(east, lambda points: points - (TURN, 0))
-    return polygons
