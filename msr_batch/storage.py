@@ -16,7 +16,8 @@ from urllib.parse import quote, urlsplit
 
 import fsspec
 
-from msr_batch.errors import SettingsError
+from msr_batch import outages
+from msr_batch.errors import MsrBatchError, SettingsError
 from msr_batch.locations import shown
 
 ESCAPED = "/vsicached?file="  # GDAL opens the percent-encoded path that follows
@@ -80,6 +81,7 @@ def storage_options(location: str) -> dict[str, Any] | None:
         "requester_pays": os.environ.get("AWS_REQUEST_PAYER", "").lower() == "requester",
         "endpoint_url": endpoint(),
         "use_listings_cache": False,  # other processes write to the bucket
+        "config_kwargs": {"retries": {"total_max_attempts": 3}},  # `retried` does the longer waiting
     }
 
 
@@ -88,16 +90,26 @@ def filesystem(location: str) -> fsspec.AbstractFileSystem:
     return fsspec.filesystem(protocol, **storage_options(location) or {})
 
 
+def server_of(location: str) -> str:
+    """Its name in messages."""
+    if location.startswith("s3://"):
+        return f"S3 at {shown(url)}" if (url := endpoint()) else "S3"
+    return "{}://{}".format(*urlsplit(shown(location))[:2])
+
+
 def retried(location: str, attempt: Callable[[], T]) -> T:
     """Networks fail for a moment, and each client library names that differently. Disks do not."""
-    for pause in _PAUSES if is_url(location) else ():
+    if not is_url(location):
+        return attempt()
+    server = server_of(location)
+    for pause in _PAUSES:
         try:
-            return attempt()
-        except (FileNotFoundError, PermissionError):
+            return outages.ridden_out(server, attempt)
+        except (FileNotFoundError, PermissionError, MsrBatchError):
             raise
         except Exception:
             time.sleep(pause * random.uniform(0.5, 1.5))
-    return attempt()
+    return outages.ridden_out(server, attempt)
 
 
 def exists(location: str) -> bool:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from msr_batch.engine.cluster import connect
+from msr_batch.engine.flights import Detector
+from msr_batch.engine.gpus import visible_gpus
 from msr_batch.engine.lease import Lease
 from msr_batch.engine.runner import Runner, running
 from msr_batch.request import Request
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 
 _SLICES_PER_WORKER = 8  # fewer would not repay the start of another process
 _IN_THREADS = 100  # slices; so small a job would not repay the start of any
-_GPU_WORKERS = 4  # enough to read while one runs the model; each holds its own copy on the GPU
+_GPU_WORKERS = 4  # for each GPU: enough to read while one runs the model. Each holds a copy of that.
 
 
 @contextmanager
@@ -22,9 +24,14 @@ def started(request: Request, client: "Client | None", lease: Lease) -> Iterator
     settings, job, slicing = request.settings, request.job, request.slicing
     depth = 1 if slicing.packs else len(job.octaves) // len(job.scenes)
     most = -(-slicing.slices * depth // _SLICES_PER_WORKER)
-    most = min(most, _GPU_WORKERS) if settings.device == "cuda" else most
+    gpus = visible_gpus() if settings.device == "cuda" else []
+    most = min(most, _GPU_WORKERS * max(len(gpus), 1)) if settings.device in ("cuda", "mps") else most
+    in_threads = request.suits_threads and slicing.slices <= _IN_THREADS
+    assert job.recipe is not None
+    detector = Detector(job.recipe.name, (settings.detector_ms or 0) / 1000 * request.call.batch_size)
     with (
-        connect(settings, client, most, request.suits_threads and slicing.slices <= _IN_THREADS) as connected,
-        running(request.job, connected, settings.quiet, lease.watch) as runner,
+        connect(settings, client, most, in_threads, gpus) as connected,
+        running(job, connected, settings.quiet, lease.watch, detector) as runner,
     ):
+        runner.forecast(slicing.slices * (settings.budget or 1))  # until the search has a plan
         yield runner

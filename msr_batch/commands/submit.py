@@ -10,6 +10,7 @@ from msr_batch.engine.cluster import Client, connect, detach
 from msr_batch.engine.lease import Lease
 from msr_batch.engine.runner import running
 from msr_batch.engine.status import Status, read_status
+from msr_batch.engine.worker import expect_answers
 from msr_batch.errors import MsrBatchError, SettingsError
 from msr_batch.request import Request, read_request
 
@@ -35,5 +36,6 @@ def submit_job(values: dict[str, Any], client: Client | None) -> Status:
 
 
 def _drive(request: Request, submission: str, client: Client) -> None:
+    expect_answers(request.job)
     with suppress(MsrBatchError):  # the status has it
         run_job(request, client, submission)

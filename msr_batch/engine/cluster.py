@@ -2,12 +2,14 @@
 
 import logging
 import os
+import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from pkgutil import resolve_name
 from typing import Any
@@ -15,18 +17,21 @@ from typing import Any
 import cloudpickle
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, Future, LocalCluster, fire_and_forget, worker_client
+from distributed import Client, Future, LocalCluster, Nanny, fire_and_forget, worker_client
 from distributed.system import MEMORY_LIMIT
+from distributed.utils import silence_logging_cmgr
 
 import msr_batch
 from msr_batch.config import ClusterOptions
 from msr_batch.errors import ClusterError, SettingsError, explained
 
+_OWN_CLUSTER = "msr-batch"
 _WORKER_MEMORY = 2**30
 _RECOUNT = 2  # seconds
 _GRACE = 10  # seconds
 _PATIENCE = 600  # seconds without any worker, as while a batch queue starts them
 _PATIENCE_FOR_RESOURCE = 60  # and with workers, but with none left that has the resource
+_DEATH = re.compile(r"Worker process \d+ (?:was killed by signal (\d+)|(exited with status \d+))")
 _LOCAL_CONFIG = {
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.work-stealing-interval": "50ms",
@@ -37,39 +42,68 @@ _LOCAL_CONFIG = {
 }
 
 
+class _GpuNanny(Nanny):
+    """They take the GPUs in turn. A worker that is started again keeps its own."""
+
+    def __init__(self, scheduler: str, gpus: Sequence[str], name: int, **options: Any) -> None:
+        super().__init__(
+            scheduler, name=name, env={"CUDA_VISIBLE_DEVICES": gpus[name % len(gpus)]}, **options
+        )
+
+
 class Workers:
     """They may come and go."""
 
     def __init__(self, client: Client, resource: str | None) -> None:
         self._client, self.resource = client, resource
-        self._slots, self._able = 0, False
+        self.may_grow = getattr(client.cluster, "name", None) != _OWN_CLUSTER
+        self.able: list[str] = []  # the addresses of those that can run the detector
+        self._slots = 0
         self._counted_at, self._able_at = -float("inf"), time.monotonic()
 
     def slots(self) -> int:
         now = time.monotonic()
         if now - self._counted_at > _RECOUNT or not self._slots:
-            with explained(ClusterError, "lost the scheduler"):
-                if not self._client.scheduler:
-                    raise OSError("its connection has closed")
-                workers = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"].values()
-            workers = [worker for worker in workers if worker["status"] != "paused"]
+            workers = {name: each for name, each in self._present().items() if each["status"] != "paused"}
             self._able_at = now if workers and not self._slots else self._able_at
-            self._slots, self._counted_at = sum(worker["nthreads"] for worker in workers), now
-            self._able = any(not self.resource or self.resource in worker["resources"] for worker in workers)
-            self._able_at = now if self._able else self._able_at
+            self._slots, self._counted_at = sum(worker["nthreads"] for worker in workers.values()), now
+            needed = {self.resource} - {None}
+            self.able = [name for name, worker in workers.items() if needed <= set(worker["resources"])]
+            self._able_at = now if self.able else self._able_at
             if now - self._able_at > (_PATIENCE_FOR_RESOURCE if self._slots else _PATIENCE):
                 raise self._lack()
         return self._slots
 
+    def _present(self) -> dict[str, Any]:
+        with explained(ClusterError, "lost the scheduler"):
+            if not self._client.scheduler or self._client.status != "running":
+                raise OSError("its connection has closed")
+            return self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"]
+
     def wait(self, meanwhile: Callable[[], None]) -> None:
         """Until one can run the detector. The first workers of a new cluster may be of another kind."""
-        deadline = float("inf")
-        while not (self.slots() and self._able):
+        deadline, demand = float("inf"), None
+        while not (self.slots() and self.able):
+            if demand is None:  # an adaptive cluster starts no worker until it has a task
+                needs = {self.resource: 0.01} if self.resource else None
+                demand = self._client.submit(int, key=f"msr-batch-start-{uuid.uuid4().hex}", resources=needs)
             deadline = min(deadline, time.monotonic() + _GRACE) if self._slots else deadline
             if time.monotonic() > deadline:
                 raise self._lack()
             meanwhile()
             time.sleep(0.2)
+
+    def cause_of_death(self, nanny: str | None) -> str | None:
+        """Of this nanny's last worker. Only its log tells, and that is out of reach until it has another."""
+        deadline = time.monotonic() + 3 * _GRACE
+        while nanny and time.monotonic() < deadline:
+            with suppress(Exception):
+                if heirs := [name for name, worker in self._present().items() if worker["nanny"] == nanny]:
+                    (log,) = self._client.get_worker_logs(workers=heirs[:1], nanny=True).values()
+                    deaths = [found for _, line in log if (found := _DEATH.search(line))]
+                    return _ending(*deaths[0].groups()) if deaths else None
+            time.sleep(0.2)
+        return None
 
     def _lack(self) -> ClusterError:
         if not self._slots:
@@ -77,6 +111,13 @@ class Workers:
             return ClusterError(f"the cluster has had no worker that is not paused for {minutes} minutes")
         name = self.resource
         return ClusterError(f"no worker has the resource {name}; start one with --resources {name}=1")
+
+
+def _ending(signal_number: str | None, status: str | None) -> str:
+    if not signal_number:
+        return f"it {status}"
+    name = {int(each): each.name for each in signal.Signals}.get(int(signal_number), signal_number)
+    return f"it was killed by the signal {name}" + "; is memory short?" * (name == "SIGKILL")
 
 
 def check_versions(client: Client) -> None:
@@ -95,7 +136,11 @@ def local_workers(settings: ClusterOptions, most: int) -> int:
 
 @contextmanager
 def connect(
-    settings: ClusterOptions, client: Client | None, most_workers: int, in_threads: bool = False
+    settings: ClusterOptions,
+    client: Client | None,
+    most_workers: int,
+    in_threads: bool = False,
+    gpus: Sequence[str] = (),
 ) -> Iterator[Client]:
     """The user's cluster is left running. A local one has at most `most_workers`, unless they asked."""
     if client is not None:
@@ -103,21 +148,27 @@ def connect(
     elif settings.scheduler:
         with explained(SettingsError, f"cannot reach the scheduler {settings.scheduler}"):
             remote = Client(settings.scheduler, timeout=10, set_as_default=False)
-        with remote:
+        with silence_logging_cmgr(logging.CRITICAL), remote:  # a lost scheduler is told in one line
             yield remote
     else:
         workers, in_threads = local_workers(settings, most_workers), in_threads and not settings.workers
-        with _local_cluster(workers, in_threads) as cluster, Client(cluster, set_as_default=False) as local:
+        with (
+            _local_cluster(workers, in_threads, gpus) as cluster,
+            Client(cluster, set_as_default=False) as local,
+        ):
             yield local
 
 
 @contextmanager
-def _local_cluster(workers: int, in_threads: bool) -> Iterator[LocalCluster]:
+def _local_cluster(workers: int, in_threads: bool, gpus: Sequence[str]) -> Iterator[LocalCluster]:
+    on_gpus: dict[str, Any] = {"worker_class": _GpuNanny, "gpus": gpus} if gpus and not in_threads else {}
     with dask.config.set(_LOCAL_CONFIG), _caller_undisturbed():
         with _deaf_to_ctrl_c():
             cluster = LocalCluster(
+                name=_OWN_CLUSTER,
                 n_workers=1 if in_threads else workers,
-                threads_per_worker=workers if in_threads else 1,
+                # With a GPU, one thread decodes while the other waits for the model.
+                threads_per_worker=workers if in_threads else 2 if gpus else 1,
                 processes=not in_threads,
                 protocol="tcp://",  # Dask's own for threads would look up the machine's outward address
                 worker_dashboard_address="127.0.0.1:0" if in_threads else None,
@@ -126,6 +177,7 @@ def _local_cluster(workers: int, in_threads: bool) -> Iterator[LocalCluster]:
                 dashboard_address="127.0.0.1:0",  # the default listens on every interface
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
+                **on_gpus,
             )
         with cluster:
             yield cluster

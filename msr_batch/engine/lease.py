@@ -10,6 +10,7 @@ from msr_batch import storage
 from msr_batch.engine.status import BEAT, State, Status, all_statuses, process_name, runs_folder, save_status
 from msr_batch.errors import MsrBatchError, OutputError, TakenOver, explained
 from msr_batch.locations import as_shown
+from msr_batch.outages import in_a_hurry
 
 
 class Cancelled(MsrBatchError):
@@ -42,7 +43,6 @@ class Lease:
         self.file = f"{runs_folder(out)}/{self.status.run}.json"
         self._ended, self._verdict = threading.Event(), list[MsrBatchError]()
         self._heart = threading.Thread(target=self._beat, daemon=True)
-        self._stage_started = time.monotonic()
         self._ending: State = "finished"
 
     def hand_over(self) -> None:
@@ -62,7 +62,8 @@ class Lease:
         self.status.state = self._ending if error is None else "cancelled" if stopped else "failed"
         if error is not None:
             self.status.message = as_shown(str(error) or type(error).__name__)
-        with suppress(Exception):  # the run's own error, such as a full disk, says more
+        # The run's own error, such as a full disk, says more.
+        with suppress(Exception), in_a_hurry(error is not None):
             if storage.exists(self.file):
                 try:
                     save_status(self._out, self.status)
@@ -70,19 +71,16 @@ class Lease:
                     storage.remove(self.file)
                     save_status(self._out, self.status)
 
-    def watch(self, stage: str, done: float) -> None:
+    def watch(self, stage: str, done: float, seconds_left: float | None) -> None:
         """Note the progress, and raise if the run must stop."""
-        if stage != self.status.stage or done < self.status.done:
-            self._stage_started = time.monotonic()
-        left = (time.monotonic() - self._stage_started) * (1 - done) / done if done else None
-        self.status.stage, self.status.done, self.status.seconds_left = stage, done, left
+        self.status.stage, self.status.done, self.status.seconds_left = stage, done, seconds_left
         if self._verdict:
             raise self._verdict[0]
 
     def confirm(self) -> None:
         """A run that slept, as on a closed laptop, may have lost the output to another."""
         self._look()
-        self.watch("writing", 0)
+        self.watch("writing", self.status.done, None)
 
     def _look(self) -> None:
         names = storage.list_folder(runs_folder(self._out))
@@ -93,7 +91,7 @@ class Lease:
 
     def _beat(self) -> None:
         while not self._ended.wait(BEAT):
-            with suppress(Exception):  # the tasks meet the same fault, and report it
+            with suppress(Exception), in_a_hurry():  # the tasks meet the same fault, and report it
                 self._look()
                 if not any(isinstance(each, TakenOver) for each in self._verdict):
                     save_status(self._out, self.status)

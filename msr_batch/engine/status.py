@@ -1,5 +1,6 @@
 """The small file in which each run shows its progress, and through which it can be cancelled."""
 
+import os
 import socket
 import time
 import uuid
@@ -12,7 +13,7 @@ from pydantic import BaseModel, Field
 from msr_batch import storage
 from msr_batch.errors import MsrBatchError, OutputError, explained
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in version 1, `done` and `seconds_left` were those of the stage
 BEAT, _SILENCE = 2, 30  # seconds between signs of life, and without one before a job counts as dead
 _QUEUED = 600  # that a submitted job may wait for a worker
 State = Literal["submitted", "running", "finished", "failed", "cancelled", "died"]
@@ -23,7 +24,15 @@ def process_name(pid: int | None = None) -> tuple[str, int, float]:
     process = psutil.Process(pid)
     if process.status() == psutil.STATUS_ZOMBIE:
         raise psutil.NoSuchProcess(process.pid)
-    return socket.gethostname(), process.pid, round(process.create_time() - psutil.boot_time(), 2)
+    # Windows stores the start as it was, and its boot time drifts. Elsewhere, the two move with the clock.
+    boot = 0 if os.name == "nt" else psutil.boot_time()
+    return socket.gethostname(), process.pid, round(process.create_time() - boot, 2)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 class Status(BaseModel):
@@ -32,8 +41,8 @@ class Status(BaseModel):
     job: str | None = None  # of a submission, which Dask runs again if its worker dies
     state: State = "running"
     stage: str = "starting"
-    done: float = 0  # the share of that stage
-    seconds_left: float | None = None  # in that stage
+    done: float = 0  # the share of the job
+    seconds_left: float | None = None
     message: str = ""  # the summary, or the cause
     started: float = Field(default_factory=time.time)
     beat: float = Field(default_factory=time.time)
@@ -58,11 +67,13 @@ class Status(BaseModel):
             return True
 
     def __str__(self) -> str:
-        left = "" if self.seconds_left is None else f", about {self.seconds_left:.0f} s left in this stage"
+        left = (
+            f", {self.done:.0%} done, about {duration(self.seconds_left)} left" if self.seconds_left else ""
+        )
         again = "The same command continues from the work that was saved."
         return {
             "submitted": "Submitted, and waiting for a worker.",
-            "running": f"Running for {self.beat - self.started:.0f} s: {self.stage}, {self.done:.0%}{left}.",
+            "running": f"Running for {duration(self.beat - self.started)}{left}: {self.stage}.",
             "finished": f"Finished.\n{self.message}",
             "failed": f"Failed: {self.message}\n{again}",
             "cancelled": f"Cancelled during {self.stage}. {again}",

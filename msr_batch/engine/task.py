@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,10 @@ class Task:
     size: float = 1  # for the progress bar
     detects: bool = False  # so that it may be kept to some workers
     withheld: tuple[str, ...] = ()  # arrays that stay in the record, as those do whose name starts with _
+    place: Callable[[], str] | None = field(default=None, compare=False)  # says where it works, for errors
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"place": None}  # only the driver asks, and it may hold the whole job
 
     @cached_property
     def key(self) -> str:

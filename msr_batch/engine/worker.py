@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import uuid
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,15 +14,17 @@ from botocore.exceptions import BotoCoreError
 from distributed import Worker, WorkerPlugin, get_worker
 
 import msr_batch
-from msr_batch import storage
+from msr_batch import outages, storage
 from msr_batch.digest import OWN_CODE, digest
 from msr_batch.engine.records import Record, Records
 from msr_batch.engine.status import runs_folder
+from msr_batch.engine.supervising import Hung, Limits, Supervisor
 from msr_batch.engine.task import Task
 from msr_batch.errors import ClusterError, MsrBatchError, OutputError, TakenOver, explained
 from msr_batch.signing import signed_if_refused
 
 _PLACES_CHECKED = 8
+_STORAGE = "the storage"
 
 
 class WorkerJob(Protocol):
@@ -52,15 +54,30 @@ class WorkerSetup(WorkerPlugin):
 
     def setup(self, worker: Worker) -> None:
         # Beside the workers' own folders, so that all on one machine share it.
-        scratch, self._closing = Path(worker.local_directory).parent / self.name, ExitStack()
-        self._closing.callback(shutil.rmtree, scratch, ignore_errors=True)
-        self.workspace = self._closing.enter_context(self.job.workspace(scratch))
+        self._scratch, self._closing = Path(worker.local_directory).parent / self.name, ExitStack()
+        self._closing.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+        self.open_workspace()
+        self.supervisor = self._closing.enter_context(closing(Supervisor()))
         self.records, self._checked = Records(self.job.out, self.token), False
         self._worker = f"the worker {worker.name} at {worker.address}"
         self._detects = not self.job.resource or self.job.resource in worker.state.total_resources
 
+    def open_workspace(self) -> None:
+        self.workspace = self._closing.enter_context(self.job.workspace(self._scratch))
+
     def teardown(self, worker: Worker) -> None:
         self._closing.close()
+
+    def perform(self, task: Task) -> Record:
+        if not self._checked:  # it has joined a job that is under way, perhaps during an outage
+            expect_answers(self.job)
+            self.check()
+        # Zarr does not wait for a server, so its task starts again.
+        outages.answered.add(_STORAGE)
+        try:
+            return outages.ridden_out(_STORAGE, lambda: task.run(self.workspace, self.records))
+        except (OSError, BotoCoreError) as error:  # a source's errors have their own kind by now
+            raise OutputError(f"cannot write to {self.job.out}: {error}") from None
 
     def check(self) -> None:
         if self._checked:
@@ -89,6 +106,12 @@ class WorkerSetup(WorkerPlugin):
         self._checked = True
 
 
+def expect_answers(job: WorkerJob) -> None:
+    """Its servers have answered another process, so this one waits for them too."""
+    folders = {job.out, *(each.rpartition("/")[0] for each in job.inputs())}
+    outages.answered.update(storage.server_of(each) for each in folders if storage.is_url(each))
+
+
 def _touch(location: str) -> None:
     files = storage.filesystem(location)
     if storage.retried(location, lambda: signed_if_refused(location, files.info))["type"] == "file":
@@ -109,20 +132,23 @@ async def check_worker(name: str, dask_worker: Worker) -> str | None:
 class Call:
     """Hides a task from Dask, which would otherwise search it for keys and rebuild its dataclasses."""
 
-    def __init__(self, setup: WorkerSetup, task: Task) -> None:
-        self._name, self._token, self._task = setup.name, setup.token, task
+    def __init__(self, setup: WorkerSetup, task: Task, limits: Limits) -> None:
+        self._name, self._token, self._task, self._limits = setup.name, setup.token, task, limits
 
     def __call__(self) -> Record | MsrBatchError:
-        setup: Any = get_worker().plugins.get(self._name)
+        worker, task = get_worker(), self._task
+        setup: Any = worker.plugins.get(self._name)
+
+        def report(server: str | None) -> None:
+            worker.log_event(self._token, {"key": worker.get_current_task(), "server": server})
+
         try:
             if not setup or setup.token != self._token:
                 raise TakenOver("another job has taken over this output")
-            setup.check()
-            try:
-                return self._task.run(setup.workspace, setup.records)
-            except (OSError, BotoCoreError) as error:  # a source's errors have their own kind by now
-                raise OutputError(f"cannot write to {setup.job.out}: {error}") from None
+            return setup.supervisor.run(lambda: setup.perform(task), task.detects, self._limits, report)
         except MsrBatchError as error:
+            if isinstance(error, Hung) and self._name in worker.plugins:
+                setup.open_workspace()  # the thread that was left behind may hold the detector's lock
             # Raised, Dask would log it, and its cause may not pickle.
             bare = type(error)(str(error))
             vars(bare).update(vars(error))

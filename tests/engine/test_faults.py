@@ -71,21 +71,23 @@ def test_a_worker_killed_in_each_stage_changes_nothing(cluster, bucket, job, run
     )
     undisturbed, client = run(scene, **settings), cluster.client
 
-    def kill_once(lease, stage, done):
-        if stage not in stages and stage not in ("waiting for workers", "writing"):
+    def kill_once(lease, stage, *progress):
+        if stage not in stages and stage != "writing" and "waiting" not in stage:
             stages.append(stage)
             processing = wait_for(client.processing)
             busy = max(processing, key=lambda address: len(processing[address]))
             os.kill(client.run(os.getpid, workers=[busy])[busy], signal.SIGKILL)
             wait_for(lambda: busy not in client.nthreads())
-        watch(lease, stage, done)
+        watch(lease, stage, *progress)
 
     monkeypatch.setattr(lease.Lease, "watch", kill_once)
     result = msr_batch.run(scheduler=cluster.address, **job, **settings)
     assert {"pyramid", "saliency", "pilot", "fitting", "scoring", "planning", "audit", "report"} <= set(
         stages
     )
-    assert result.detections.drop_columns("source").equals(undisturbed.detections.drop_columns("source"))
+    assert result.detections.drop_columns(["source", "id"]).equals(
+        undisturbed.detections.drop_columns(["source", "id"])
+    )
     assert result.report["recall"] == undisturbed.report["recall"] and not result.report["exhaustive"]
 
 

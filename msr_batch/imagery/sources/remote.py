@@ -20,6 +20,7 @@ from rasterio.abc import FileContainer
 
 from msr_batch import storage
 from msr_batch.digest import digest
+from msr_batch.outages import Outage
 from msr_batch.signing import signed_if_refused
 
 _BLOCK, _UNCACHED_BLOCK = 2**20, 2**16  # without a cache only headers and samples are read
@@ -78,6 +79,8 @@ class RemoteFiles(FileContainer):
     def check(self) -> None:
         """GDAL cannot be told why a read failed, and takes a sidecar that fails for one that is absent."""
         failure, self._failure = self._failure, None
+        if isinstance(failure, Outage):
+            raise failure
         if failure:
             raise OSError(f"{type(failure).__name__}: {failure}")
 
