@@ -1,4 +1,4 @@
-"""Stands before a local S3 server: counts requests, delays them, and spoils some."""
+"""Stands before a local S3 server: counts requests, delays them, spoils some, or is away for a while."""
 
 import random
 import threading
@@ -16,8 +16,16 @@ class Proxy(ThreadingHTTPServer):
         super().__init__((host, 0), _Relay)
         self.target, self.delay, self.spoilt = urlsplit(endpoint).netloc, delay, spoilt
         self.counts, self.random = Counter(), random.Random(0)
+        self._back_at = 0
         self.url = f"http://{host}:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def go_away(self, seconds):
+        self._back_at = time.monotonic() + seconds
+
+    @property
+    def is_away(self):
+        return time.monotonic() < self._back_at
 
     def __exit__(self, *_):
         self.shutdown()
@@ -32,6 +40,10 @@ class _Relay(BaseHTTPRequestHandler):
 
     def relay(self):
         proxy, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if proxy.is_away:  # as a gateway that says so, or as a server that is down
+            proxy.counts["turned away"] += 1
+            self.close_connection = True
+            return self.send_error(503) if proxy.random.random() < 0.5 else None
         fault = proxy.random.choice(["failed", "cut short"]) if proxy.random.random() < proxy.spoilt else None
         proxy.counts.update(filter(None, ["requests", fault]))
         time.sleep(proxy.delay)
