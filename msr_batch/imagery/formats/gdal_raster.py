@@ -30,6 +30,7 @@ from msr_batch.imagery.raster import RGB, Access, Header, Patch, cover_of, inter
 from msr_batch.imagery.sources.parts import OPENER, names_under
 from msr_batch.imagery.sources.remote import RemoteFiles
 from msr_batch.locations import shown
+from msr_batch.outages import Outage
 
 _LARGEST_BLOCK = 2**30  # bytes
 _STREAMS = ("JPEG", "PNG", "GIF", "BIGGIF", "WEBP")
@@ -199,6 +200,8 @@ class GdalRaster:
                         self._remote.check()
         except Exception as error:
             self.close()  # a dataset that has failed may go on to give zeros
+            if isinstance(error, Outage):  # which is not this scene's fault
+                raise
             raise OSError(OPENER.sub("", str(error.__cause__ or error))) from None
 
 
