@@ -18,6 +18,7 @@ from msr_batch.digest import digest
 from msr_batch.engine.records import Records
 from msr_batch.engine.runner import Runner
 from msr_batch.engine.task import Task
+from msr_batch.grid import hull_of
 from msr_batch.request import Request
 from msr_batch.slicing.canvases import ROUNDS_LEFT
 from msr_batch.slicing.protocol import Assignment
@@ -119,9 +120,18 @@ class CropLog:
             self._packed_cost += self.cost(crops[~whole])
             depends_on = digest(self.job.pixels_digest(crops["octave"].tolist()), self.answers)
             call = replace(self.request.call, copy=None if crops["exact"][0] else self.copy)
-            task = Task(function, (argument, call), depends_on, self.cost(crops), True, withheld)
+            place = partial(self.place_of, crops)
+            task = Task(function, (argument, call), depends_on, self.cost(crops), True, withheld, place)
             started.append((crops, task.key))
             yield task
+
+    def place_of(self, crops: np.ndarray) -> str:
+        """In the pixels of the first one's source."""
+        octave = self.job.octaves[first := crops["octave"][0]]
+        scene, same = self.job.scenes[octave.scene], crops["octave"] == first
+        hull = hull_of(crops["rect"][same]).scale(*(1 / (octave.scale * zoom) for zoom in scene.zoom_xy))
+        pixels = tuple(map(int, hull.clip(scene.header.bounds())))
+        return f"{pixels} in {scene.name}" + ", or in the scenes or octaves after it" * (not same.all())
 
     def findings(self, *numbers: np.ndarray) -> Findings:
         chosen = np.unique(np.concatenate(numbers))

@@ -5,6 +5,7 @@ They are slices of the exhaustive run too, so a job that gains from no shortcut 
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import ceil
 
 import numpy as np
@@ -56,7 +57,8 @@ def _start_costing(search: Search) -> Callable[[], float]:
     request, size = search.request, search.request.call.batch_size
     slices = search.slices.whole(search.order[:size])
     _, canvases, function, work = next(request.slicing.assignments(slices, 1, size))
-    task = Task(measure_cost, (function, work, request.call, canvases), search.log.answers, detects=True)
+    arguments, place = (function, work, request.call, canvases), partial(search.log.place_of, slices)
+    task = Task(measure_cost, arguments, search.log.answers, detects=True, place=place)
     wait = search.runner.start("planning", task)
     return lambda: float(wait()["ms"])
 

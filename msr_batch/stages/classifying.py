@@ -6,6 +6,7 @@ import numpy as np
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import SIGHTING
 from msr_batch.detectors.protocol import WindowDetector
+from msr_batch.engine.pulse import alive
 from msr_batch.engine.records import Record
 from msr_batch.grid import Lattice, Rect, hull_of
 from msr_batch.imagery.reader import OctaveReader
@@ -29,6 +30,7 @@ def classify(workspace: Workspace, crops: np.ndarray, call: DetectorCall) -> Rec
         for number, (x0, y0, x1, y1) in zip(numbers.tolist(), spans.tolist(), strict=True):
             owners[y0:y1, x0:x1] = number
         for part in _parts(owners >= 0, cells.within(cells), lattice)[1]:
+            alive()
             placed = np.add(part, cells[:2] * 2)
             sightings.append(_judge(detector, image, placed, owners[part.yx], call.min_score))
     return call.record(workspace, sightings)

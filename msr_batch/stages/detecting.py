@@ -11,6 +11,7 @@ from msr_batch.detections.in_area import touching_area
 from msr_batch.detections.sightings import SIGHTING, concatenate
 from msr_batch.detections.storing import stored
 from msr_batch.detectors.crowding import uncapped
+from msr_batch.engine.pulse import alive
 from msr_batch.engine.records import Record
 from msr_batch.grid import Rect, hull_of, neighbourhoods
 from msr_batch.imagery.raster import Patch
@@ -47,6 +48,7 @@ def detect(
     patches, sightings = read_crops(workspace, placed), []
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, canvases)]).tolist())]
     for start in range(0, len(spans), call.batch_size):
+        alive()
         batch = spans[start : start + call.batch_size]
         pixels = np.empty((len(batch), *detector.size_xy[::-1], patches[0].pixels.shape[2]), call.dtype)
         for canvas, span in zip(pixels, batch, strict=True):
