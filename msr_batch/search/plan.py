@@ -20,6 +20,7 @@ class Plan:
     selects: bool = False
     grids: tuple[SliceGrid, ...] = ()  # for looking everywhere: the cheapest, and then safer ones
     fallback: float = 0  # the canvases that the first of those takes
+    selected: float = 0  # and those that a selection is likely to take
 
     @property
     def exact_ms(self) -> float:
@@ -57,7 +58,8 @@ def choose_plan(
     selects = selecting < worth * min([exact, *costs.values()]) or "scorer" in request.chosen.model_fields_set
     if objects > policy.MOST_OBJECTS:
         return Plan(ms)
-    return Plan(ms, copy, selects, grids, slices * shares[grids[0]] if grids else 0)
+    selected = slices * _selected_share(request, sample) + sample.size / 2 if selects else 0
+    return Plan(ms, copy, selects, grids, slices * shares[grids[0]] if grids else 0, selected)
 
 
 def _covering_shares(request: Request, goal: Goal, sample: Sample, has_copy: bool) -> dict[SliceGrid, float]:

@@ -55,6 +55,7 @@ class Search:
 
     def use_plan(self, plan: Plan) -> None:
         self.plan = plan
+        self.runner.forecast(plan.selected or self.slices_left)
         if plan.copy != self.log.copy:
             self.log.use_copy(plan.copy)
 
@@ -65,6 +66,7 @@ class Search:
         crops = self.log.crops[self.done]
         self.done = self.done[(crops["look"] == Look.SLICE) & (crops["exact"] | (not slices_too))]
         self._findings, self.scored = self.log.findings(self.done), self.survey
+        self.runner.forecast(self.slices_left)
 
     def use_fit(self, fitted: Fitted) -> None:
         slicing, self.fitted = self.request.slicing, fitted
