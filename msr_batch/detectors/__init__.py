@@ -9,7 +9,9 @@ from typing import Any
 from msr_batch import storage
 from msr_batch.config import DetectorOptions
 from msr_batch.detectors import function
+from msr_batch.detectors.external_weights import with_weights
 from msr_batch.detectors.protocol import Detector, Recipe
+from msr_batch.detectors.returned import is_ultralytics_model
 from msr_batch.digest import digest
 from msr_batch.errors import DetectorError, explained
 from msr_batch.locations import shown
@@ -23,16 +25,18 @@ _BY_SUFFIX = {
     ".xml": "cascade:Cascade",
 }
 _SHAPING = {"input_size", "stride", "merge_iou", "layout", "channel_order", "pixel_scale", "mean", "std"}
-_EXTERNAL_WEIGHTS = b"\x0a\x08location"  # the key that names their file
+_PASSED = {"device", "batch_size", "names"}
 _ONNX_ONLY = ("layout", "channel_order", "pixel_scale", "mean", "std")
 
 
 def find_detector(spec: str | Callable[..., Any], settings: DetectorOptions) -> Recipe:
-    given = {name: value for name in {*_SHAPING, "device"} if (value := getattr(settings, name))}
+    given = {name: value for name in _SHAPING | _PASSED if (value := getattr(settings, name))}
     options = DetectorOptions(**given)
     name, make, content = _choose(spec)
     if not name.lower().endswith(".onnx") and (idle := [key for key in _ONNX_ONLY if getattr(options, key)]):
         raise DetectorError(f"{flag(idle[0])} is for ONNX models, and would do nothing for {name}")
+    if options.names and name.startswith("hf:"):  # they may be its prompts
+        content = content, options.names
     fingerprint = digest(content, options.model_dump(include=_SHAPING))
     return Recipe(name, fingerprint, partial(_load, name, make), options)
 
@@ -44,6 +48,11 @@ def _load(name: str, make: Callable[[DetectorOptions], Detector], options: Detec
 
 def _choose(spec: str | Callable[..., Any]) -> tuple[str, Callable[[DetectorOptions], Detector], Any]:
     """Its name, what makes it, and what tells it from others."""
+    if is_ultralytics_model(spec):
+        from msr_batch.detectors.ultralytics import as_file_or_weights
+
+        name, weights = as_file_or_weights(spec)
+        return (name, _maker(_BY_SUFFIX[".pt"], name, weights), weights) if weights else _choose(name)
     if callable(spec):
         return function.from_callable(spec)
     name, (kind, _, argument) = shown(spec), spec.partition(":")
@@ -79,8 +88,4 @@ def _maker(back_end: str, name: str, model: bytes | str) -> Callable[[DetectorOp
 def _read(path: str) -> bytes:
     with explained(DetectorError, f"cannot open the detector {path}", path):
         content = storage.read_bytes(location := storage.absolute(path))
-        if storage.suffix(path) != ".onnx" or _EXTERNAL_WEIGHTS not in content or storage.is_url(location):
-            return content
-        from onnx import load  # which takes in the weights that lie beside the model
-
-        return load(location).SerializeToString()
+        return with_weights(content, location) if storage.suffix(path) == ".onnx" else content

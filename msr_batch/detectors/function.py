@@ -6,7 +6,7 @@ import pickletools
 import sys
 import types
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from operator import attrgetter
@@ -17,7 +17,7 @@ import cloudpickle
 import numpy as np
 
 from msr_batch.config import DetectorOptions
-from msr_batch.detections.predictions import PREDICTION, from_rows
+from msr_batch.detectors import returned
 from msr_batch.detectors.answers import Inspector
 from msr_batch.detectors.dependencies import Dependencies, watching
 from msr_batch.detectors.protocol import CanvasDetector, Detector, WindowDetector, input_size, numbered
@@ -25,7 +25,7 @@ from msr_batch.digest import digest
 from msr_batch.errors import DetectorError
 from msr_batch.options import pair
 
-_ROW = "rows of six numbers: x_min, y_min, x_max, y_max, score, class"
+_BATCH = 16
 _STATED = ("input_size", "stride")
 _Found = tuple[Any, Dependencies]
 Choice = tuple[str, Callable[[DetectorOptions], Detector], Any]
@@ -40,6 +40,21 @@ class _Function(Detector):
         self.defaults = {"stretch": "none", "bands": "all"} if getattr(function, "raw", False) else {}
         if hasattr(function, "bands"):
             self.defaults |= {"bands": function.bands}
+        self._is_batched = getattr(function, "batched", False) is True
+        self._batch_size = options.batch_size or _BATCH
+        if self._is_batched:
+            self.defaults = {**self.defaults, "batch_size": _BATCH}
+
+    def _answers(self, images: Sequence[np.ndarray] | np.ndarray) -> list[Any]:
+        if not self._is_batched:
+            return [self._function(image) for image in images]
+        answers = []
+        for start in range(0, len(images), self._batch_size):
+            batch = np.asarray(images[start : start + self._batch_size])
+            answers += (more := list(self._function(batch)))
+            if len(more) != len(batch):
+                raise ValueError(f"it gave {len(more)} answers for a batch of {len(batch)}")
+        return answers
 
     def depends_on(self) -> Any:
         return super().depends_on(), self._uses.contents()
@@ -49,32 +64,32 @@ class FunctionDetector(_Function, CanvasDetector):
     def __init__(self, name: str, function: Any, uses: Dependencies, options: DetectorOptions) -> None:
         super().__init__(name, function, uses, options)
         self.most_boxes, self._inspector = getattr(function, "most_boxes", None), Inspector(self.size_xy)
+        self._takes_bgr = False
 
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
+        shown = np.ascontiguousarray(canvases[..., ::-1]) if self._takes_bgr else canvases
         with _user_code(f"the detector {self._name} failed"):
-            answers = [self._function(canvas) for canvas in canvases]
-        found = [each[each["score"] >= min_score] for each in map(self._checked, answers)]
+            answers = [returned.unwrapped(answer) for answer in self._answers(shown)]
+        if shown is canvases and any(map(_was_taken_for_bgr, canvases, answers)):
+            self._takes_bgr = True
+            return self.detect(canvases, min_score)
+        if not hasattr(self._function, "most_boxes"):
+            self.most_boxes = self.most_boxes or returned.usual_cap(answers[0])
+        try:
+            found = [returned.read(answer, self.size_xy, min_score) for answer in answers]
+        except ValueError as error:
+            raise DetectorError(f"the detector {self._name} {error}") from None
         try:
             return [self._inspector.passed(each) for each in found]
         except ValueError as error:
             raise DetectorError(f"the detector {self._name} returned {error}") from None
 
-    def _checked(self, answer: Any) -> np.ndarray:
-        try:
-            rows = np.asarray(list(answer) if isinstance(answer, Iterator) else answer, float)
-        except (TypeError, ValueError, RuntimeError):
-            rows = np.array(np.nan)
-        if not rows.size:
-            return np.empty(0, PREDICTION)
-        shaped = rows.ndim == 2 and rows.shape[1] in (6, 7)
-        if not shaped or not np.isfinite(rows).all() or (rows[:, 5] % 1).any():
-            raise DetectorError(f"the detector {self._name} must return {_ROW}, not {answer!r:.80}")
-        if (backwards := (rows[:, 2:4] < rows[:, :2]).any(axis=1)).any():
-            raise DetectorError(
-                f"the detector {self._name} returned a box that ends before it starts, "
-                f"{rows[backwards][0, :4].tolist()}; it must return {_ROW}"
-            )
-        return from_rows(rows)
+
+def _was_taken_for_bgr(rgb: np.ndarray, answer: Any) -> bool:
+    """Ultralytics takes any array for BGR. Its answer shows whether the function passed ours straight on."""
+    if not returned.is_results(answer) or rgb.shape[2] != 3:
+        return False
+    return np.array_equal(answer.orig_img, rgb) and not np.array_equal(rgb[..., 0], rgb[..., 2])
 
 
 class FunctionClassifier(_Function, WindowDetector):
@@ -91,7 +106,10 @@ class FunctionClassifier(_Function, WindowDetector):
         places, (width, height) = np.argwhere(wanted)[:, ::-1], self.size_xy
         with _user_code(f"the classifier {self._name} failed"):
             corners = ((places + 1) * self.stride_xy).tolist()
-            answers = [self._function(pixels[y : y + height, x : x + width].copy()) for x, y in corners]
+            windows = [pixels[y : y + height, x : x + width] for x, y in corners]
+            answers = (
+                self._answers(windows) if self._is_batched else [self._function(w.copy()) for w in windows]
+            )
         with _user_code(f"the classifier {self._name} must return a score, or one for each class"):
             scores = np.array(answers, float)
             if scores.ndim > 2 or not np.isfinite(scores).all():
@@ -105,9 +123,11 @@ def _load(name: str, find: Callable[[], _Found], options: DetectorOptions) -> De
     with _user_code(f"cannot load the detector {name}"):
         function, uses = find()
         inspect.signature(function).bind("an image")
+    if returned.is_ultralytics_model(function):
+        raise ValueError("it is an Ultralytics model, not a function; give its .pt file")
     stated = {key: value for key in _STATED if isinstance(value := getattr(function, key, None), tuple)}
     options = options.with_defaults(stated)
-    if options.device != "cpu":
+    if options.device not in ("cpu", "auto"):
         raise ValueError("a function chooses its own device; --resource runs it on the workers that have one")
     return (FunctionClassifier if options.stride else FunctionDetector)(name, function, uses, options)
 

@@ -1,14 +1,15 @@
 """How each family of ONNX exports lays out its boxes."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from msr_batch.detections import boxes, predictions
 from msr_batch.detectors.answers import Inspector
+from msr_batch.detectors.extras import Extras
 
 Size = tuple[int, int]
 Sides = tuple[Any, ...]  # of the first output, or of the one with the boxes
@@ -16,16 +17,6 @@ _STRIDES = ((8, 16, 32), (8, 16, 32, 64))
 _MOST_FINAL = 1000  # boxes, of a model that suppresses its own
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _DETS = ("dets", "labels")
-
-
-class Pixels(NamedTuple):
-    """A model's input gets (pixels / scale - mean) / std."""
-
-    name: str
-    is_bgr: bool
-    scale: float
-    mean: tuple[float, ...] | None
-    std: tuple[float, ...] | None
 
 
 @dataclass(frozen=True)
@@ -39,6 +30,8 @@ class Layout:
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
     outputs: tuple[str, ...] = ()  # the names of those that are joined, if there are several
+    beside_classes: int | None = None  # values of each box, where the rest are a score for each class
+    in_columns: bool = False  # each box is a column of the output, and not a row
 
 
 def _best_class(centred: np.ndarray, scores: np.ndarray, *angle: np.ndarray) -> np.ndarray:
@@ -98,10 +91,12 @@ def _is_raw_yolov5(sides: Sides, size_xy: Size) -> bool:
 
 
 LAYOUTS = {
-    "yolov8": Layout(_yolov8, lambda sides, _: 4 < sides[1] < sides[2]),
+    "yolov8": Layout(_yolov8, lambda sides, _: 4 < sides[1] < sides[2], beside_classes=4, in_columns=True),
     "yolov8-obb": Layout(
         lambda output, *_: _best_class(output[:4].T, output[4:-1].T, output[-1]),
         lambda sides, _: 5 < sides[1] < sides[2],
+        beside_classes=5,
+        in_columns=True,
     ),
     "end2end": Layout(lambda output, *_: output[:, :6], lambda sides, _: sides[2] >= 6, capped=True),
     "end2end-obb": Layout(
@@ -109,25 +104,35 @@ LAYOUTS = {
         lambda sides, _: sides[2] == 7,
         capped=True,
     ),
-    "yolov5": Layout(_yolov5, _is_raw_yolov5),
+    "yolov5": Layout(_yolov5, _is_raw_yolov5, beside_classes=5),
     "yolox": Layout(
-        _yolox, lambda sides, size: _has_anchors(sides, size, 1), channel_order="bgr", pixel_scale=1
+        _yolox,
+        lambda sides, size: _has_anchors(sides, size, 1),
+        channel_order="bgr",
+        pixel_scale=1,
+        beside_classes=5,
     ),
-    "yolox-decoded": Layout(_yolov5, _is_raw_yolov5, channel_order="bgr", pixel_scale=1),
+    "yolox-decoded": Layout(_yolov5, _is_raw_yolov5, channel_order="bgr", pixel_scale=1, beside_classes=5),
     "rtdetr": Layout(_rtdetr, lambda sides, _: sides[2] > 4, capped=True),
     "dfine": Layout(lambda output, *_: output, capped=True, outputs=("boxes", "scores", "labels")),
     "rfdetr": Layout(_rfdetr, capped=True, mean=_IMAGENET_MEAN, std=_IMAGENET_STD, outputs=_DETS),
     "mmdeploy": Layout(_mmdeploy, lambda sides, _: sides[2] in (5, 6), capped=True, outputs=_DETS),
+    "torchvision": Layout(lambda output, *_: output, capped=True, outputs=("boxes", "scores", "labels")),
 }
 
 
-def named_layout(outputs: dict[str, list[Any]], takes_size: bool) -> str | None:
-    """From each output's name and sides."""
+def named_layout(ports: Sequence[Any], takes_size: bool) -> tuple[str | None, list[str]]:
+    """The layout that its outputs give away, if any, and the names of those that hold its boxes."""
+    outputs, named = {port.name: port.shape for port in ports}, None
     if takes_size and {*LAYOUTS["dfine"].outputs} <= outputs.keys():
-        return "dfine"
-    if {*_DETS} <= outputs.keys():
-        return "rfdetr" if outputs["dets"][-1:] == [4] or len(outputs["labels"]) == 3 else "mmdeploy"
-    return None
+        named = "dfine"
+    elif {*_DETS} <= outputs.keys():
+        named = "rfdetr" if outputs["dets"][-1:] == [4] or len(outputs["labels"]) == 3 else "mmdeploy"
+    # torchvision's have no batch, and no names but the user's. Scores and classes come in either order.
+    lists = sorted((port.type, port.name) for port in ports if len(port.shape) == 1)
+    if ports[0].shape[1:] == [4] and [kind for kind, _ in lists] == ["tensor(float)", "tensor(int64)"]:
+        return "torchvision", [ports[0].name, *(name for _, name in lists)]
+    return named, list(LAYOUTS[named].outputs) if named else [ports[0].name]
 
 
 def choose_layout(
@@ -195,7 +200,7 @@ def _evident(
 def _makes_sense(layout: Layout, output: np.ndarray, size_xy: Size, classes: int, asked: bool) -> bool:
     """Even for a blank input, most models give weak boxes that lie on it."""
     try:
-        found = _scored(layout, output, size_xy, classes, 0)
+        found, _ = _scored(layout, output, size_xy, classes, 0)
         if asked:  # nothing teaches a model to give an area to what it takes for background
             found["box"][:, 2:] = np.maximum(found["box"][:, 2:], found["box"][:, :2] + 0.01)
         Inspector(size_xy).passed(found[:: len(found) // _MOST_FINAL + 1])
@@ -204,19 +209,37 @@ def _makes_sense(layout: Layout, output: np.ndarray, size_xy: Size, classes: int
     return True
 
 
-def _scored(layout: Layout, output: np.ndarray, size_xy: Size, classes: int, min_score: float) -> np.ndarray:
+def _scored(
+    layout: Layout, output: np.ndarray, size_xy: Size, classes: int, min_score: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those that reach the score, and their places in the output."""
     if np.isnan(output).any():
         raise ValueError("NaN")
     with np.errstate(over="ignore", invalid="ignore"):
         rows = layout.rows(output.astype(np.promote_types(output.dtype, "f4"), copy=False), size_xy, classes)
     if len(rows) and not -0.01 <= rows[:, 4].min() <= rows[:, 4].max() <= 1.01:
         raise ValueError("scores that are not from 0 to 1")
-    return predictions.from_rows(rows[(rows[:, 4] >= min_score) & (rows[:, 4] > 0)])
+    places = np.flatnonzero((rows[:, 4] >= min_score) & (rows[:, 4] > 0))
+    return predictions.from_rows(rows[places]), places
 
 
-def decode(
-    layout: Layout, output: np.ndarray, size_xy: Size, classes: int, min_score: float, iou: float
-) -> np.ndarray:
-    """A ValueError goes on from "it returned"."""
-    found = _scored(layout, output, size_xy, classes, min_score)
-    return found if layout.capped else predictions.suppress(found, iou)
+@dataclass(frozen=True)
+class Decoder:
+    layout: Layout
+    classes: int  # 0 if unknown
+    iou: float
+    extras: Extras | None
+
+    def decode(self, outputs: Sequence[np.ndarray], size_xy: Size, min_score: float) -> np.ndarray:
+        """From one input's boxes, and the output of its extras. A ValueError goes on from "it returned"."""
+        layout, extras, output = self.layout, self.extras, outputs[0]
+        if extras and extras.tail:
+            output, tails = np.split(output, [-extras.tail], axis=0 if layout.in_columns else 1)
+        found, places = _scored(layout, output, size_xy, self.classes, min_score)
+        if not layout.capped:
+            kept = predictions.survivors(found, self.iou)
+            found, places = found[kept], places[kept]
+        if extras and len(found):
+            each = (tails.T if layout.in_columns else tails) if extras.tail else outputs[1]
+            extras.add(found, each[places], outputs[-1], size_xy)
+        return found

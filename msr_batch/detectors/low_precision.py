@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from msr_batch.detectors.layouts import Pixels
+from msr_batch.detectors.pixels import Pixels, arranged
 
 # Importing OpenVINO would report to its makers. Without this package it cannot.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
@@ -45,18 +45,18 @@ class Session:
         return [results[name] for name in outputs]
 
     def _graph_for(self, inputs: Inputs) -> openvino.Model:
-        name, is_bgr, scale, mean, std = self._pixels
-        graph = _graph(self._model, inputs | {name: inputs[name].transpose(0, 3, 1, 2)})
+        (name, axes, is_bgr, scale, mean, std), ours = self._pixels, self._pixels.canvas_axes
+        graph = _graph(self._model, inputs | {name: arranged(inputs[name], ours, axes)})
         if self._ranges is not None:
             _quantise(graph, self._ranges)
         whole = openvino.preprocess.PrePostProcessor(graph)
         image = whole.input(name)
-        image.tensor().set_element_type(openvino.Type(inputs[name].dtype)).set_layout(openvino.Layout("NHWC"))
-        image.model().set_layout(openvino.Layout("NCHW"))
+        image.tensor().set_element_type(openvino.Type(inputs[name].dtype)).set_layout(openvino.Layout(ours))
+        image.model().set_layout(openvino.Layout(axes))
         steps = image.preprocess().convert_element_type(openvino.Type.f32).scale(scale)
         for values, step in ((mean, steps.mean), (std, steps.scale)):
             if values:
-                step(np.broadcast_to(values, inputs[name].shape[3]).tolist())
+                step(np.broadcast_to(values, inputs[name].shape[-1]).tolist())
         if is_bgr:
             steps.reverse_channels()
         return whole.build()

@@ -1,6 +1,8 @@
 """ONNX models, on onnxruntime."""
 
 import ast
+import json
+from contextlib import suppress
 from functools import cache
 from typing import Any, Self
 
@@ -10,14 +12,33 @@ import numpy as np
 from msr_batch.config import DetectorOptions
 from msr_batch.detectors.answers import Inspector
 from msr_batch.detectors.batching import Batching
-from msr_batch.detectors.layouts import LAYOUTS, Pixels, choose_layout, decode, named_layout
+from msr_batch.detectors.extras import find_extras
+from msr_batch.detectors.layouts import LAYOUTS, Decoder, choose_layout, named_layout
+from msr_batch.detectors.pixels import Pixels, arranged
 from msr_batch.detectors.protocol import DEFAULT_SIZE, CanvasDetector, input_size, numbered
 from msr_batch.detectors.thresholds import with_open_thresholds
 from msr_batch.errors import DetectorError, explained
 from msr_batch.runtime import session
 
-_INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+_INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 _FEWEST_CAP, _USUAL_CAP = 10, 100
+_COCO_IDS = 91
+
+
+def _open(model: bytes, device: str) -> tuple[Any, str]:
+    if device == "mps":
+        raise ValueError("--device mps is for PyTorch models: give the .pt file, or leave it out")
+    if device != "auto":
+        return session(model, device), device
+    with suppress(ValueError):  # there is no GPU that it can use
+        return session(model, "cuda"), "cuda"
+    return session(model), "cpu"
+
+
+def _names(metadata: dict[str, str]) -> dict[int, str]:
+    """Where RF-DETR writes them, or where Ultralytics does."""
+    of_rfdetr = json.loads(metadata.get("rfdetr_inference", "{}")).get("class_id_to_name")
+    return numbered(of_rfdetr or ast.literal_eval(metadata.get("names", "{}")))
 
 
 class OnnxDetector(CanvasDetector):
@@ -26,20 +47,19 @@ class OnnxDetector(CanvasDetector):
     libraries = ("numpy", "cv2", "onnxruntime")
 
     def __init__(self, name: str, model: bytes, options: DetectorOptions) -> None:
-        self._name, self._iou = name, options.merge_iou
+        self._name = name
         model, self._thresholds = with_open_thresholds(model)
         built_in = (round(value.item(), 4) for value in self._thresholds.values())
         self.min_score = max([self.min_score, *built_in])
-        self.model, self._session = model, session(model, options.device)
-        self._on_cpu = options.device == "cpu"
+        self.model, (self._session, self.device) = model, _open(model, options.device)
         metadata = self._session.get_modelmeta().custom_metadata_map
-        self.labels = numbered(ast.literal_eval(metadata.get("names", "{}")))
+        self.labels = _names(metadata)
         self._describe_inputs(options, metadata)
         self._describe_outputs(options, metadata)
         self._describe_pixels(options)
         self._inspector = Inspector(self.size_xy, sure_from=CanvasDetector.min_score)
         self._batching = Batching(self._detect)
-        self.takes_any_size &= not self._layout.capped  # a larger input would reach the cap sooner
+        self.takes_any_size &= not self._decoder.layout.capped  # a larger input would reach the cap sooner
 
     def resized(self, size_xy: tuple[int, int]) -> Self:
         other = super().resized(size_xy)
@@ -58,9 +78,8 @@ class OnnxDetector(CanvasDetector):
     def counted_ms(self) -> float | None:
         from msr_batch.detectors.operations import reference_ms  # slow to import
 
-        batch = self._fixed_batch or 1
-        shapes = {self._input.name: (batch, self._bands, *self.size_xy[::-1])}
-        return reference_ms(self.model, shapes) if self._on_cpu else None
+        shapes = {self._input.name: arranged(self._blank(), "NCHW", self._pixels.axes).shape}
+        return reference_ms(self.model, shapes) if self.device == "cpu" else None
 
     def inputs_for(self, canvas: np.ndarray) -> dict[str, np.ndarray]:
         return self._inputs(self._prepared(canvas[None]), 0.1)
@@ -69,14 +88,12 @@ class OnnxDetector(CanvasDetector):
         inputs = (each for each in self._session.get_inputs() if each.name not in self._thresholds)
         self._input, *self._sizes = sorted(inputs, key=lambda each: -len(each.shape))
         shape = [side if isinstance(side, int) else None for side in self._input.shape]
-        if (
-            len(self._sizes) > 1
-            or len(shape) != 4
-            or self._input.type not in _INPUT_TYPES
-            or (shape[3] or 9) <= 4
-        ):
-            raise ValueError(f"it must take floats as (batch, bands, height, width), not {self._input.shape}")
-        self._fixed_batch, bands, height, width = shape
+        if len(self._sizes) > 1 or len(shape) not in (3, 4) or self._input.type not in _INPUT_TYPES:
+            taken = f"{self._input.type} of {self._input.shape}" + " and more" * (len(self._sizes) > 1)
+            raise ValueError(f"it must take an image or a batch of them, in floats or uint8, not {taken}")
+        self._pixels = Pixels(self._input.name, ("NHWC" if (shape[-1] or 9) <= 4 else "NCHW")[-len(shape) :])
+        sides = {"N": 1, **dict(zip(self._pixels.axes, shape, strict=True))}
+        self._fixed_batch, bands, height, width = (sides[axis] for axis in "NCHW")
         self._bands, self.takes_any_size = bands or 3, not (height or width)
         self.channels = None if self._bands == 1 else self._bands
         self.defaults = {} if self._bands in (1, 3) else {"bands": "all"}
@@ -87,24 +104,43 @@ class OnnxDetector(CanvasDetector):
             raise ValueError(f"its input is fixed at {width} x {height} px, so --input-size cannot differ")
 
     def _describe_outputs(self, options: DetectorOptions, metadata: dict[str, str]) -> None:
-        outputs = {each.name: each.shape for each in self._session.get_outputs()}
-        named = named_layout(outputs, bool(self._sizes))
-        self._outputs = list(LAYOUTS[named].outputs) if named else list(outputs)[:1]
-        blank = (self._fixed_batch or 1, self._bands, *self.size_xy[::-1])
-        probe = cache(lambda: self._run(np.zeros(blank, np.float32)))
-        sides = outputs[self._outputs[0]]
-        if varies := not sides or not all(isinstance(side, int) for side in sides[1:]):
+        ports = self._session.get_outputs()
+        named, self._joined = named_layout(ports, bool(self._sizes))
+        self._outputs, self._is_single = self._joined, named == "torchvision"
+        if self._is_single:  # whatever its input allows, it answers for the first image only
+            self._fixed_batch = 1
+        probe = cache(lambda: self._run(self._blank())[0])
+        others = {each.name: each.shape for each in ports}
+        [sides, *_] = [others.pop(name) for name in self._joined]
+        if varies := self._is_single or not sides or not all(isinstance(side, int) for side in sides[1:]):
             sides = [*probe().shape[:-1], probe().shape[-1] - (named == "mmdeploy")]  # less its labels
         self._layout_name = choose_layout(
             options.layout, named, tuple(sides), self.size_xy, len(self.labels), metadata, probe
         )
-        self._layout = LAYOUTS[self._layout_name]
-        if self._layout.capped:
+        layout = LAYOUTS[self._layout_name]
+        values = sides[2 - layout.in_columns]  # of each box
+        spare = values - (layout.beside_classes + (len(self.labels) or 1) if layout.beside_classes else 6)
+        extras = find_extras(self._layout_name, others, spare, metadata)
+        self._outputs = self._joined + ([extras.output] if extras and extras.output else [])
+        self._decoder = Decoder(layout, len(self.labels), options.merge_iou, extras)
+        if layout.beside_classes and not self.labels:
+            self.class_count = values - layout.beside_classes - (extras.tail if extras else 0)
+        self.counts_from_one = self._is_single or (named == "rfdetr" and ports[1].shape[-1] == _COCO_IDS)
+        if layout.capped:
             # A list that is only as long as it need be hides its cap. Too low a guess costs only time.
-            self.most_boxes = _USUAL_CAP if varies and sides[1] < _FEWEST_CAP else sides[1]
+            hidden = self._is_single or (varies and sides[1] < _FEWEST_CAP)
+            self.most_boxes = _USUAL_CAP if hidden else sides[1]
 
     def _describe_pixels(self, options: DetectorOptions) -> None:
-        layout, scale = self._layout, self._layout.pixel_scale
+        layout, scale = self._decoder.layout, self._decoder.layout.pixel_scale
+        self._pixels = self._pixels._replace(is_bgr=(options.channel_order or layout.channel_order) == "bgr")
+        if _INPUT_TYPES[self._input.type] is np.uint8:
+            if options.mean or options.std or options.pixel_scale:
+                raise ValueError(
+                    "it takes uint8 pixels as they are; leave out --pixel-scale, --mean and --std"
+                )
+            self.takes_raw = False
+            return
         mean, std = options.mean or layout.mean, options.std or layout.std
         if {len(each) for each in (mean, std) if each} - {1, self._bands}:
             raise ValueError(f"--mean and --std take one number, or one for each of its {self._bands} bands")
@@ -116,8 +152,7 @@ class OnnxDetector(CanvasDetector):
                     "--channel-order rgb --mean 123.675,116.28,103.53 --std 58.395,57.12,57.375"
                 )
             scale = 1 if std and max(std) >= 1 else scale  # its own settings are in grey levels
-        is_bgr = (options.channel_order or layout.channel_order) == "bgr"
-        self._pixels = Pixels(self._input.name, is_bgr, float(options.pixel_scale or scale), mean, std)
+        self._pixels = self._pixels._replace(scale=float(options.pixel_scale or scale), mean=mean, std=std)
 
     def detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         if not (step := self._fixed_batch):
@@ -127,13 +162,11 @@ class OnnxDetector(CanvasDetector):
 
     def _detect(self, canvases: np.ndarray, min_score: float) -> list[np.ndarray]:
         with explained(DetectorError, f"the model {self._name} failed"):
-            outputs = self._run(self._prepared(canvases), min_score)[: len(canvases)]
+            outputs = self._run(self._prepared(canvases), min_score)
         try:
             return [
-                self._inspector.passed(
-                    decode(self._layout, output, self.size_xy, len(self.labels), min_score, self._iou)
-                )
-                for output in outputs
+                self._inspector.passed(self._decoder.decode(each, self.size_xy, min_score))
+                for *each, _ in zip(*outputs, canvases, strict=False)  # a fixed batch is padded
             ]
         except ValueError as error:
             raise DetectorError(
@@ -145,27 +178,27 @@ class OnnxDetector(CanvasDetector):
             canvases = np.stack([cv2.cvtColor(canvas, cv2.COLOR_RGB2GRAY) for canvas in canvases])[..., None]
         if missing := (self._fixed_batch or len(canvases)) - len(canvases):
             canvases = np.pad(canvases, ((0, missing), (0, 0), (0, 0), (0, 0)))
-        if self._is_copy:
-            return canvases
-        _, is_bgr, scale, mean, std = self._pixels
-        batch = np.empty((len(canvases), self._bands, *canvases.shape[1:3]), np.float32)
-        values = batch[:, :: -1 if is_bgr else 1]
-        np.divide(canvases.transpose(0, 3, 1, 2), np.float32(scale), out=values)
-        if mean:
-            values -= np.array(mean, np.float32)[:, None, None]
-        if std:
-            values /= np.array(std, np.float32)[:, None, None]
-        return batch
+        return canvases if self._is_copy else self._pixels.scaled(canvases)
+
+    def _blank(self) -> np.ndarray:
+        return np.zeros((self._fixed_batch or 1, self._bands, *self.size_xy[::-1]), np.float32)
 
     def _inputs(self, batch: np.ndarray, min_score: float) -> dict[str, np.ndarray]:
-        kind = batch.dtype if self._is_copy else _INPUT_TYPES[self._input.type]
-        inputs: dict[str, Any] = {self._input.name: batch.astype(kind, copy=False)}
+        if self._is_copy:
+            image = arranged(batch, "NHWC", self._pixels.canvas_axes)
+        else:
+            image = np.ascontiguousarray(
+                arranged(batch, "NCHW", self._pixels.axes), _INPUT_TYPES[self._input.type]
+            )
+        inputs: dict[str, Any] = {self._input.name: image}
         for name, value in self._thresholds.items():
             inputs[name] = np.full_like(value, min(value.item(), min_score))
         if self._sizes:
             inputs[self._sizes[0].name] = np.tile(np.array(self.size_xy, np.int64), (len(batch), 1))
         return inputs
 
-    def _run(self, batch: np.ndarray, min_score: float = 1) -> np.ndarray:
+    def _run(self, batch: np.ndarray, min_score: float = 1) -> list[np.ndarray]:
+        """The boxes as one array, and then the output of its extras. Each starts with the batch."""
         outputs = self._session.run(self._outputs, self._inputs(batch, min_score))
-        return np.dstack(outputs) if len(outputs) > 1 else outputs[0]
+        outputs, joined = [each[None] for each in outputs] if self._is_single else outputs, len(self._joined)
+        return [np.dstack(outputs[:joined]) if joined > 1 else outputs[0], *outputs[joined:]]

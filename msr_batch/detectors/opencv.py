@@ -28,7 +28,7 @@ def contrib(name: str) -> Any:
 
 
 def cpu_only(options: DetectorOptions) -> None:
-    if options.device != "cpu":
+    if options.device not in ("cpu", "auto"):
         raise ValueError("it runs on the CPU only")
 
 

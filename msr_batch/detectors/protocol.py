@@ -22,9 +22,12 @@ DEFAULT_SIZE = 640
 
 class Detector:
     size_xy: tuple[int, int]  # of its input
+    device = "cpu"  # where it was loaded, which settles --device auto
     min_score = 0.25  # the usual threshold for this kind of detector
     score_range = (0.0, 1.0)
     labels: Mapping[int, str] = MappingProxyType({})  # a class that is not here is labelled by its number
+    class_count: int | None = None  # where a model with no names shows it
+    counts_from_one = False  # if trained on COCO, its classes are that data set's category ids
     channels: int | None = 3  # None for any number
     takes_raw = False  # whether it can take values that are not 8-bit
     suits_threads = False  # whether several threads can run it at once, each on a core

@@ -11,11 +11,15 @@ def extra(module: str, name: str) -> Any:
         raise ValueError(f"it needs {error.name}; install msr-batch with the extra [{name}]") from None
 
 
-def check_device(device: str) -> None:
+def choose_device(asked: str) -> str:
     import torch
 
-    if device == "cuda" and not torch.cuda.is_available():
-        raise ValueError("--device cuda: PyTorch found no GPU that it can use")
+    usable = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    if asked == "auto":
+        return next(name for name, is_usable in usable.items() if is_usable())
+    if not usable[asked]():
+        raise ValueError(f"--device {asked}: PyTorch found no GPU that it can use")
+    return asked
 
 
 def use_one_core() -> None:

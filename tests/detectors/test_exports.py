@@ -1,38 +1,33 @@
 """The decoders against Ultralytics' own predictions, on models that it exports in its own environment."""
 
-import os
-import subprocess
-from pathlib import Path
+import pickle
 
 import numpy as np
 import pytest
-from support.rows import as_rows
+from support.peers import run_with_peers
+from support.rows import as_rows, same_outlines, twins
 
 from msr_batch.config import DetectorOptions
 from msr_batch.detections import boxes, predictions
 from msr_batch.detectors import find_detector
 
-MODELS = ["raw", "dynamic", "nms", "obb", "end2end", "end2end-obb", "rtdetr"]
+BOXES = ["raw", "dynamic", "nms", "obb", "end2end", "end2end-obb", "rtdetr"]
+MASKS = ["seg", "seg-nms", "seg-end2end"]
 
 
 @pytest.fixture(scope="module")
 def exports(tmp_path_factory):
-    if not (python := os.environ.get("MSR_BATCH_ULTRALYTICS")):
-        pytest.skip("MSR_BATCH_ULTRALYTICS does not name a Python that has Ultralytics")
-    folder, here = tmp_path_factory.mktemp("exports"), Path(__file__).parents[1]
-    env = {
-        "YOLO_OFFLINE": "true",
-        "YOLO_AUTOINSTALL": "false",
-        "YOLO_CONFIG_DIR": str(folder),
-        "PYTHONPATH": str(here.parent),
-    }
-    subprocess.run(
-        [python, here / "support/export_ultralytics.py", *MODELS, "nms-dynamic"],
-        cwd=folder,
-        env=os.environ | env,
-        check=True,
-    )
+    folder = tmp_path_factory.mktemp("exports")
+    run_with_peers("export_ultralytics.py", folder, *BOXES, *MASKS, "pose", "nms-dynamic")
     return folder
+
+
+def noted(exports, name):
+    return pickle.loads((exports / f"{name}.pickle").read_bytes())
+
+
+def load(exports, name):
+    return find_detector(str(exports / f"{name}.onnx"), DetectorOptions()).load()
 
 
 def shares_matched(ours, theirs):
@@ -46,12 +41,11 @@ def shares_matched(ours, theirs):
     return same.any(axis=1).mean(), same.any(axis=0).mean()
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", BOXES)
 def test_an_export_gives_the_boxes_that_ultralytics_predicts(exports, name):
-    with np.load(exports / f"{name}.npz") as saved:
-        image, theirs, threshold = saved["image"], saved["rows"], float(saved["threshold"])
-    detector = find_detector(str(exports / f"{name}.onnx"), DetectorOptions()).load()
-    [ours] = map(as_rows, detector.detect(image[None], threshold))
+    saved, detector = noted(exports, name), load(exports, name)
+    image, theirs = saved["image"], saved["rows"]
+    [ours] = map(as_rows, detector.detect(image[None], saved["threshold"]))
     if ours.shape[1] == 6 and name != "rtdetr":
         ours[:, :4] = ours[:, :4].clip(0, len(image))
     # Ultralytics suppresses turned boxes by another measure of overlap, which keeps fewer.
@@ -61,9 +55,8 @@ def test_an_export_gives_the_boxes_that_ultralytics_predicts(exports, name):
 
 
 def test_an_export_with_suppression_answers_for_any_batch_and_any_score(exports):
-    with np.load(exports / "nms.npz") as saved:
-        image, theirs, threshold = saved["image"], saved["rows"], float(saved["threshold"])
-    detector = find_detector(str(exports / "nms-dynamic.onnx"), DetectorOptions()).load()
+    saved, detector = noted(exports, "nms"), load(exports, "nms-dynamic")
+    image, theirs, threshold = saved["image"], saved["rows"], saved["threshold"]
     assert detector.min_score == 0.9 > threshold
     for _ in range(2):
         for ours in map(as_rows, detector.detect(np.stack([image] * 3), threshold)):
@@ -71,7 +64,26 @@ def test_an_export_with_suppression_answers_for_any_batch_and_any_score(exports)
             assert shares_matched(ours, theirs) == (1, 1)
 
 
-@pytest.mark.parametrize("name", ["raw", "obb"])
-def test_a_pt_file_gives_them_too(exports, name):
-    with np.load(exports / f"{name}.npz") as saved:
-        assert shares_matched(as_rows(saved["through_pt"]), saved["rows"]) == (1, 1)
+@pytest.mark.parametrize("name", MASKS)
+def test_an_export_gives_the_masks_that_ultralytics_predicts(exports, name):
+    saved = noted(exports, name)
+    [ours] = load(exports, name).detect(saved["image"][None], saved["threshold"])
+    assert same_outlines(twins(ours, saved["rows"]), saved["masks"])
+
+
+def test_an_export_gives_the_key_points_that_ultralytics_predicts(exports):
+    saved = noted(exports, "pose")
+    [ours] = load(exports, "pose").detect(saved["image"][None], saved["threshold"])
+    keypoints = np.stack(twins(ours, saved["rows"])["keypoints"]).clip(0, len(saved["image"]))
+    np.testing.assert_allclose(keypoints, saved["keypoints"], atol=0.01)
+
+
+@pytest.mark.parametrize("way", ["file", "object", "function", "function that passes RGB on"])
+def test_the_weights_give_them_too(exports, way):
+    for name in ("raw", "obb"):
+        assert shares_matched(as_rows(noted(exports, name)[way]), noted(exports, name)["rows"]) == (1, 1)
+    saved = noted(exports, "seg")
+    assert same_outlines(twins(saved[way], saved["rows"]), saved["masks"])
+    saved = noted(exports, "pose")
+    keypoints = np.stack(twins(saved[way], saved["rows"])["keypoints"])
+    np.testing.assert_allclose(keypoints, saved["keypoints"], atol=0.01)
