@@ -29,8 +29,8 @@ def match(verdicts: Sequence[Verdict], sources: Sources, batches: Iterable[Rows]
     pairs, first = [(files[:0], files[:0], np.empty(0))], 0
     for batch in batches:
         label = np.asarray(pc.index_in(batch["label"], pa.array(labels)).fill_null(-1))
-        rows, (numbers, box) = np.flatnonzero(label >= 0), sources.place(batch)
-        box = _roomy(box)
+        numbers, box = sources.place(batch)
+        rows, box = np.flatnonzero((label >= 0) & (numbers >= 0)), _roomy(box)
         i, j = boxes.touching_pairs(
             judged, box[rows], groups, (sources.scenes[numbers] * len(labels) + label)[rows]
         )

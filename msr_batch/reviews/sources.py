@@ -13,7 +13,7 @@ from msr_batch.reviews.verdicts import Verdict
 
 class Sources:
     def __init__(self, report: dict[str, Any]) -> None:
-        self.entries = [entry for entry in report["scenes"] if "files" in entry]
+        self.entries = [entry for entry in report["scenes"] if entry["status"] != "unreadable"]
         self.names = [entry["source"] for entry in self.entries]
         scenes: dict[str, int] = {}
         own = [scenes.setdefault(each.get("mosaic") or each["source"], len(scenes)) for each in self.entries]
@@ -29,7 +29,7 @@ class Sources:
         return self._by_name.get(verdict.source, self._by_file.get(verdict.file))
 
     def place(self, rows: pa.Table | pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
-        """The number of each row's file, and its box in the scene."""
-        numbers = np.asarray(pc.index_in(rows["source"], pa.array(self.names, pa.string())), np.int32)
+        """The number of each row's file, or -1 if it is none of the run's, and its box in the scene."""
+        numbers = np.asarray(pc.index_in(rows["source"], pa.array(self.names, pa.string())).fill_null(-1))
         box = np.column_stack([np.asarray(rows[name]) for name in CORNERS])
         return numbers, box + np.tile(self.offsets[numbers], 2)

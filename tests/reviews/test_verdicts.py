@@ -19,7 +19,7 @@ SCENES = [
     {"source": "c.tif", "files": ["/data/c.tif"], "georeferenced": True},
     {"source": "broken.tif", "status": "unreadable"},
 ]
-REPORT = {"scenes": SCENES, "labels": {"0": "car", "1": "bus"}}
+REPORT = {"scenes": [{"status": "searched"} | each for each in SCENES], "labels": {"0": "car", "1": "bus"}}
 
 
 def verdict(kind, box, label="car", source="a.tif", **more):
