@@ -1,0 +1,115 @@
+"""Transparent tiles with objects on them. The browser then moves only pictures, however many there are."""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+import shapely
+
+from msr_batch.detections import boxes
+from msr_batch.viewer.objects import Objects
+from msr_batch.viewer.sheet import TILE, Sheet, Tile, touching
+
+_DOT, _LEAST_SHAPE = 2, 9  # on the screen: a dot's radius, and the size from which an object has a shape
+_MARGIN = 12  # that a mark may reach past its box
+_EDGE = (0, 0, 0, 255)
+_SHADE = 150
+_SHIFT = 4  # bits after the point, in OpenCV's coordinates
+_FAR = 2**20
+Colour = Sequence[int]
+
+
+class Overlay:
+    """`density` is the screen's pixels for each of the page's."""
+
+    def __init__(self, tile: Tile, sheet: Sheet, density: int) -> None:
+        self._tile, self._sheet, self._density = tile, sheet, density
+        self._side, self._zoom = TILE * density, 2.0**tile.zoom
+        self._image = np.zeros((self._side, self._side, 4), np.uint8)
+
+    @property
+    def reach(self) -> np.ndarray:
+        """The part of the sheet whose objects may show."""
+        return self._tile.box + boxes.OUTWARD * _MARGIN / self._zoom
+
+    def finished(self) -> np.ndarray:
+        """RGBA. OpenCV's smooth lines leave colours multiplied by their opacity."""
+        return cv2.cvtColor(self._image, cv2.COLOR_mRGBA2RGBA)
+
+    def outline(
+        self, objects: Objects, rows: np.ndarray, kinds: np.ndarray, styles: Sequence[tuple[Colour, int]]
+    ) -> None:
+        """Each in the colour and width of its kind. A small one is a dot."""
+        box = objects.box[rows]
+        small = np.maximum(box[:, 2] - box[:, 0], box[:, 3] - box[:, 1]) * self._zoom < _LEAST_SHAPE
+        self._dots(boxes.centres(box[small]), kinds[small], [colour for colour, _ in styles])
+        rows, kinds = rows[~small], kinds[~small]
+        rings = {kind: list(self._rings(objects, rows[kinds == kind])) for kind in np.unique(kinds).tolist()}
+        for kind, each in rings.items():
+            self._lines(each, _EDGE, styles[kind][1] + 2)
+        for kind, each in rings.items():
+            self._lines(each, (*styles[kind][0], 255), styles[kind][1])
+
+    def cross(self, box: np.ndarray, colour: Colour) -> None:
+        large = box[(box[:, 2:] - box[:, :2]).max(axis=1, initial=0) * self._zoom >= _LEAST_SHAPE]
+        strokes = self._fixed(large[:, [[0, 1], [2, 3], [2, 1], [0, 3]]]).reshape(-1, 2, 2)
+        self._lines(list(strokes), (*colour, 255), 1)
+
+    def encircle(self, box: np.ndarray, colour: Colour) -> None:
+        radii = np.hypot(*(box[:, 2:] - box[:, :2]).T) / 2 + 6 / self._zoom
+        turn = np.exp(2j * np.pi * np.arange(40) / 40)
+        circles = boxes.centres(box)[:, None] + radii[:, None, None] * np.column_stack([turn.real, turn.imag])
+        for each, width in ((_EDGE, 4), ((*colour, 255), 2)):
+            self._lines(list(self._fixed(circles)), each, width)
+
+    def shade_but(self, *clear: np.ndarray) -> None:
+        """Darken the scenes, except in these boxes."""
+        dark = self._covered(self._sheet.files) & ~np.any(list(map(self._covered, clear)), axis=0)
+        self._image[..., 3] = dark * np.uint8(_SHADE)
+
+    def _covered(self, box: np.ndarray) -> np.ndarray:
+        """By sums of their corners, which takes no longer for large boxes than for small."""
+        placed = self._placed(box[touching(box, self._tile.box)].reshape(-1, 2, 2))
+        x0, y0, x1, y1 = np.rint(placed).clip(0, self._side).astype(int).reshape(-1, 4).T
+        side = self._side + 1
+        up, down = (np.concatenate([y0 * side + a, y1 * side + b]) for a, b in ((x0, x1), (x1, x0)))
+        steps = np.bincount(up, minlength=side**2) - np.bincount(down, minlength=side**2)
+        return steps.reshape(side, side).cumsum(axis=0).cumsum(axis=1)[:-1, :-1] > 0
+
+    def _dots(self, centres: np.ndarray, kinds: np.ndarray, colours: Sequence[Colour]) -> None:
+        """Where they crowd, the later kind shows, which is the rarer class."""
+        if not len(centres):
+            return
+        radius = (_DOT + (self._zoom >= 1)) * self._density
+        pad = radius + self._density
+        placed = np.floor(self._placed(centres)).astype(int) + pad
+        inside = ((placed >= 0) & (placed < self._side + 2 * pad)).all(axis=1)
+        marks = np.zeros((self._side + 2 * pad,) * 2, np.uint16)
+        marks[placed[inside, 1], placed[inside, 0]] = kinds[inside] + 1
+        inner, outer = (cv2.dilate(marks, _disc(each))[pad:-pad, pad:-pad] for each in (radius, pad))
+        palette = np.array([_EDGE, *((*colour, 255) for colour in colours)], np.uint8)
+        cv2.copyTo(palette.take(inner.astype(int), axis=0), (outer > 0).view(np.uint8), self._image)
+
+    def _rings(self, objects: Objects, rows: np.ndarray) -> Iterator[np.ndarray]:
+        if not objects.has_shapes:
+            yield from self._fixed(objects.box[rows][:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
+            return
+        parts, shape = shapely.get_parts(objects.shapes(rows), return_index=True)
+        rings, part = shapely.get_rings(parts, return_index=True)
+        points, ring = shapely.get_coordinates(rings, return_index=True)
+        points += self._sheet.files[objects.file[rows[shape[part[ring]]]], :2]
+        yield from filter(len, np.split(self._fixed(points), np.flatnonzero(np.diff(ring)) + 1))
+
+    def _lines(self, rings: list[np.ndarray], colour: Colour, width: int) -> None:
+        cv2.polylines(self._image, rings, True, colour, width * self._density, cv2.LINE_AA, _SHIFT)
+
+    def _placed(self, points: np.ndarray) -> np.ndarray:
+        return (points - self._tile.box[:2]) * self._zoom * self._density
+
+    def _fixed(self, points: np.ndarray) -> np.ndarray:
+        """OpenCV's whole numbers are the centres of pixels."""
+        return np.rint((self._placed(points) - 0.5).clip(-_FAR, _FAR) * 2**_SHIFT).astype(np.int32, order="C")
+
+
+def _disc(radius: int) -> np.ndarray:
+    return (np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) <= radius + 0.4).astype(np.uint8)
