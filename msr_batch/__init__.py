@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from msr_batch.engine.status import Status
     from msr_batch.evaluation.outcome import Evaluation
     from msr_batch.report.result import Result
+    from msr_batch.viewer.server import Viewer
 
 __all__ = [
     "MsrBatchError",
@@ -38,6 +39,7 @@ __all__ = [
     "saliency_map",
     "status",
     "submit",
+    "view",
     "write_saliency",
 ]
 __version__ = "0.1.0"
@@ -133,6 +135,15 @@ def export(
     from msr_batch.commands.export import export_results
 
     return export_results(open_result(results), format, out, **settings)
+
+
+def view(results: _Path | Result, *, port: int = 0, evaluation: _Path | None = None) -> Viewer:
+    """Serve a finished run on this machine until `close()`. A notebook shows it, and a browser its `url`."""
+    from msr_batch.commands.view import view_run
+
+    return view_run(
+        open_result(results) if isinstance(results, str | PathLike) else results, port, evaluation
+    )
 
 
 @_spelt_out(EvaluateSettings, OfEvaluation)

@@ -120,6 +120,25 @@ def export(results: str, **values: Any) -> None:
 
 
 @commands.command()
+@click.argument("results")
+@click.option("--port", default=0, metavar="N", help="The port on 127.0.0.1. Any free one by default.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option(
+    "--evaluation", metavar="DIR", help="An output of evaluate, to show its misses and false alarms."
+)
+def view(results: str, port: int, no_browser: bool, evaluation: str | None) -> None:
+    """Look at a finished run at full resolution in a browser, and correct it."""
+    import webbrowser
+    from contextlib import suppress
+
+    with suppress(KeyboardInterrupt), msr_batch.view(results, port=port, evaluation=evaluation) as viewer:
+        click.echo(f"{viewer}\nEach verdict is saved at once. Ctrl-C stops the viewer.")
+        if not no_browser:
+            webbrowser.open(viewer.url)
+        viewer.wait()
+
+
+@commands.command()
 @click.option("--out", default="msr-demo", metavar="DIR", show_default=True, help="Where to write.")
 def demo(out: str) -> None:
     """Make a synthetic coast, and find its ships."""

@@ -57,6 +57,11 @@ class Reader:
         with source_errors(scene.source, f"cannot open {scene.name}"):
             return cls(scene, scene.open(cache), copy, copied)
 
+    @property
+    def levels(self) -> list[int]:
+        """Those that are stored. Any other is computed from the next finer."""
+        return sorted(self._rasters)
+
     def read(self, scale: float, rect: Rect) -> Patch:
         """8-bit RGB. `rect` is in pixels of the scene at `scale`, and lies inside it."""
         return self._resampled(scale, rect, self.scene.view.shown, self.scene.view.render)
