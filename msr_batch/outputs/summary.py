@@ -3,12 +3,13 @@
 import dataclasses
 import shlex
 import time
-from collections import Counter
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 
 import msr_batch
+from msr_batch import storage
 from msr_batch.detections import boxes
 from msr_batch.detections.files import Files
 from msr_batch.imagery.places.area_text import brief
@@ -27,7 +28,6 @@ _SOURCES_NAMED = 200  # in the command
 
 def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
     request, found, selection = search.request, outcome.detections, outcome.selection
-    counts = dict.fromkeys(request.call.classes or request.labels, 0) | Counter(found["label"].tolist())
     everything = search.log.cost(search.slices.everything) or 1
     recall = _recall(outcome, len(found), None)
     total = len(found) / recall["estimate"] if recall["estimate"] and len(found) else None
@@ -36,6 +36,7 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "version": FORMAT_VERSION,
         "msr_batch": msr_batch.__version__,
         "detections": len(found),
+        "started": datetime.fromtimestamp(request.started).astimezone().isoformat(timespec="seconds"),
         "seconds": time.time() - request.started,
         "detector_share": round(search.log.work / everything, 9),
         "recall": recall | {"target": request.settings.target_recall},
@@ -44,12 +45,8 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "notes": search.notes + _reused(search) + _scene_notes(scenes) + request.left_out.notes(),
         "left_out": request.left_out.counts(),
         "classes": [
-            {
-                "label": request.labels.get(label, str(label)),
-                "detections": count,
-                "recall": _recall(outcome, count, label),
-            }
-            for label, count in sorted(counts.items())
+            each | {"recall": _recall(outcome, each["detections"], each["number"])}
+            for each in classes_of(request, found)
         ],
         "labels": {str(number): name for number, name in request.labels.items()},
         "audit": selection and _audit(search, selection),
@@ -64,6 +61,8 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "canvas_fill": search.log.fill,
         "stage_seconds": dict(search.runner.seconds),
         "command": _command(request, _measured(search)),
+        "folder": request.folder,
+        "out": storage.legible(shown(request.settings.out)),
         "settings": _plain(request, request.settings.model_dump(exclude={"sources", "out", "scheduler"}))
         | {
             "min_score": request.rules.min_score,
@@ -72,6 +71,16 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         },
         "scenes": scenes,
     }
+
+
+def classes_of(request: Request, found: np.ndarray) -> list[dict[str, Any]]:
+    """Also those that were searched for and not found."""
+    numbers, counts = (each.tolist() for each in np.unique(found["label"], return_counts=True))
+    every = dict.fromkeys(request.call.classes or request.labels, 0) | dict(zip(numbers, counts, strict=True))
+    return [
+        {"number": number, "label": request.labels.get(number, str(number)), "detections": count}
+        for number, count in sorted(every.items())
+    ]
 
 
 def profile_of(search: Search) -> Profile:
@@ -229,6 +238,7 @@ def _audit(search: Search, selection: Selection) -> dict[str, Any] | None:
         "drawn_from": sample.population,
         "objects": len(verdict.audit.labels),
         "missed": int(sample.misses.sum()),
+        "skipped": int(verdict.audit.skipped.sum()),
         "weak_lost": round(sample.drift.likely()),
         "most_still_missing": round(sample.most_missing(LOWER_TAIL)),
         "would_notice_places": sample.places_caught(),

@@ -6,7 +6,8 @@ from typing import Any
 
 # Bright, to show on imagery. None is blue or white, which are saliency's.
 CLASS_COLOURS = (
-    "#ffd600", "#ff5ca8", "#00f0c8", "#ff8a2b", "#7dff4f", "#ff3b30", "#d98cff", "#ffd0a8", "#b5b800", "#00b050",
+    "#ffd600", "#ff5ca8", "#00f0c8", "#ff8a2b", "#7dff4f",
+    "#ff3b30", "#d98cff", "#ffd0a8", "#b5b800", "#00b050",
 )  # fmt: skip
 SALIENCY_COLOURS = ("#050a24", "#12308f", "#3f7df0", "#ffffff")  # evenly spaced, from dull to salient
 

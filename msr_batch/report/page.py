@@ -1,61 +1,148 @@
 """`report.html`: one file that opens offline."""
 
-from collections.abc import Mapping
+import heapq
+import shlex
+import shutil
+import sysconfig
 from functools import cache
+from importlib.resources import files
+from pathlib import PurePosixPath
 from typing import Any
 
 import jinja2
 import numpy as np
-from bokeh.embed import components
-from bokeh.resources import Resources
 
-from msr_batch.report.atlas import Pictures
-from msr_batch.report.charts import MOST_BOXES, data_url, scene_map, work_curve
-from msr_batch.report.words import counted, duration, headline, of_readable, recall_in_words, scene_names
+from msr_batch.grid import Rect
+from msr_batch.report import layers, words
+from msr_batch.report.colours import SALIENCY_COLOURS
+from msr_batch.report.locating import Located, locate
+from msr_batch.report.pictures import DIMMED, Chip, Pictures, rings_of
+
+_MOST_ROWS = 500
+_LONGEST_LABEL = 80
 
 
-def to_html(
-    report: dict[str, Any],
-    pictures: Pictures,
-    found: np.ndarray,
-    searched: np.ndarray,
-    labels: Mapping[int, str],
-) -> str:
-    scenes = report["scenes"]
-    names = scene_names(report)
-    plots: dict[str, Any] = {"map": scene_map(pictures, found, searched, names, labels)}
-    if report["audit"]:
-        plots["curve"] = work_curve(report)
-    script, places = components(plots)
-
-    def shown(row: np.void, image: bytes) -> dict[str, Any]:
-        label = labels.get(int(row["label"]), str(row["label"]))
-        return {"image": data_url(image), "label": label, "score": row["score"], "scene": names[row["scene"]]}
-
-    readable = [scene for scene in scenes if scene["status"] != "unreadable"]
+def to_html(report: dict[str, Any], pictures: Pictures, *_: Any) -> str:
+    atlas, drawn = pictures.atlas, pictures.drawn
+    located, classes = locate(drawn, pictures.scenes), _classes(report, pictures)
+    readable = [scene for scene in report["scenes"] if scene["status"] != "unreadable"]
     areas = [scene["width"] * scene["height"] for scene in readable]
-    template, library = _parts()
-    return template.render(
+    scales = [place.scale * min(pictures.scenes[n].zoom_xy) for n, place in atlas.places.items()]
+    mapped = [each for each in classes if each["surest"] is not None]
+    return _template().render(
         report,
-        headline=headline(report),
-        of_readable=of_readable(report),
-        library=library,
-        script=script,
-        places=places,
-        galleries={name: [shown(*chip) for chip in chips] for name, chips in pictures.galleries.items()},
-        mapped=len(pictures.atlas.places),
-        images=len(names),
-        most_boxes=MOST_BOXES,
+        report=report,
+        subject=_subject(report),
+        dates=sorted({scene["date"][:10] for scene in readable if scene["date"]}),
         pixels=sum(areas),
         share_searched=np.average([scene["share_searched"] for scene in readable], weights=areas),
-        listed=sorted(scenes, key=lambda row: (not row["error"], not row.get("flagged"), -row["detections"])),
+        atlas=atlas,
+        reduced=1 / min(scales, default=1),
+        images=layers.images(pictures),
+        vectors=layers.vectors(pictures, located, [each["number"] for each in mapped])
+        | {"classes": [[each["name"], each["colour"]] for each in mapped]},
+        drawn=len(drawn),
+        located=located,
+        classes=classes,
+        galleries={
+            name: [_chip(chip, pictures, located, classes) for chip in chips]
+            for name, chips in pictures.galleries.items()
+        },
+        rows=_scene_rows(report["scenes"], pictures),
+        times=_times(report),
+        repeat=_from_any_folder(report, report["command"].removeprefix("msr-batch ")),
+        view=_from_any_folder(report, shlex.join(["view", report["out"]])),
     )
 
 
+def _subject(report: dict[str, Any]) -> str:
+    first, *others = (PurePosixPath(name).name or name for name in words.scene_names(report))
+    return words.tail(first, 100) + f" and {words.counted(len(others), 'more scene')}" * bool(others)
+
+
+def _classes(report: dict[str, Any], pictures: Pictures) -> list[dict[str, Any]]:
+    """The commonest first, each with the surest of its detections on the map."""
+    order = np.argsort(pictures.drawn["score"], kind="stable")
+    surest = dict(zip(pictures.drawn["label"][order].tolist(), order.tolist(), strict=True))
+    return [
+        each
+        | {
+            "name": words.class_name(each["label"][:_LONGEST_LABEL]),
+            "colour": pictures.colours[each["number"]],
+            "surest": surest.get(each["number"]),
+        }
+        for each in sorted(report["classes"], key=lambda each: -each["detections"])
+    ]
+
+
+def _chip(chip: Chip, pictures: Pictures, located: Located, classes: list[dict[str, Any]]) -> dict[str, Any]:
+    """Every chip's detection is among those that are drawn."""
+    found, drawn = chip.detection[0], pictures.drawn
+    same = (drawn["box"] == found["box"]).all(axis=1) & (drawn["scene"] == found["scene"])
+    index = int(np.argmax(same & (drawn["label"] == found["label"])))
+    rings = (ring - chip.rect[:2] for ring in rings_of(chip.detection).split())
+    return {
+        "index": index,
+        "image": layers.data_url(chip.image),
+        "rect": chip.rect,
+        "path": "".join("M" + " ".join(f"{value:.1f}" for value in ring.ravel()) + "z" for ring in rings),
+        "is_point": bool((found["box"][:2] == found["box"][2:]).all()),
+        "class": next(each for each in classes if each["number"] == found["label"]),
+        "score": found["score"],
+        "place": located.in_words(index),
+    }
+
+
+def _scene_rows(rows: list[dict[str, Any]], pictures: Pictures) -> list[dict[str, Any]]:
+    """Those that need attention, and then the richest. Each has its centre, and its frame on the map."""
+    firsts = np.cumsum([0, *(len(scene.tiles) or 1 for scene in pictures.scenes)])
+    chosen = heapq.nsmallest(
+        _MOST_ROWS,
+        range(len(rows)),
+        key=lambda n: (not rows[n]["error"], not rows[n].get("flagged"), -rows[n]["detections"]),
+    )
+    listed: list[dict[str, Any]] = [rows[number] | {"frame": None} for number in chosen]
+    read = [(number, row) for number, row in zip(chosen, listed, strict=True) if not row["error"]]
+    frames = np.zeros(len(read), pictures.drawn.dtype)
+    frames["scene"], frames["turned"] = np.searchsorted(firsts, [n for n, _ in read], "right") - 1, np.nan
+    for frame, (_, row) in zip(frames, read, strict=True):
+        x, y = row["offset"]
+        frame["box"] = rect = Rect(x, y, x + row["width"], y + row["height"]).scale(*row["zoom"])
+        if (place := pictures.atlas.places.get(int(frame["scene"]))) and (part := rect.clip(place.part)).area:
+            row["frame"] = ",".join(map(str, place._replace(part=part).frame))
+    centres = locate(frames, pictures.scenes)
+    for index, (_, row) in enumerate(read):
+        row["centre"] = centres.in_words(index) if np.isfinite(centres.lon_lat[index, 0]) else None
+    return listed
+
+
+def _times(report: dict[str, Any]) -> list[tuple[str, float, int | None]]:
+    """They add up to the whole, also as they are rounded."""
+    stages = {stage: round(seconds, 1) for stage, seconds in report["stage_seconds"].items()}
+    rows = [
+        (words.STAGES.get(name, name), each, report["canvases"].get(name)) for name, each in stages.items()
+    ]
+    rest = max(round(report["seconds"], 1) - sum(stages.values()), 0)
+    return [*(row for row in rows if row[1] or row[2]), ("Starting, deciding and writing", rest, None)]
+
+
+def _from_any_folder(report: dict[str, Any], arguments: str) -> str:
+    """Names of files and of modules are from the run's folder, and its environment need not be active."""
+    installed = not shutil.which("msr-batch") and shutil.which(
+        "msr-batch", path=sysconfig.get_path("scripts")
+    )
+    command = f"{shlex.quote(installed or 'msr-batch')} {arguments}"
+    return f"cd {shlex.quote(report['folder'])} && {command}" if report["folder"] else command
+
+
 @cache
-def _parts() -> tuple[jinja2.Template, str]:
-    loader = jinja2.PackageLoader("msr_batch.report", ".")
-    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    pages.filters |= {"counted": counted, "recall": recall_in_words, "duration": duration}
-    library = Resources(mode="inline", components=["bokeh"], log_level="warn").render_js()
-    return pages.get_template("page.html"), library
+def _template() -> jinja2.Template:
+    pages = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    pages.filters |= {"counted": words.counted, "duration": words.duration, "tail": words.tail}
+    pages.filters |= {"recall": words.recall_in_words, "number": "{:,}".format, "percent": words.percent}
+    page, style, script = (
+        files("msr_batch.report").joinpath(f"page.{kind}").read_text("utf-8")
+        for kind in ("html", "css", "js")
+    )
+    fixed = {"style": style, "script": script, "words": words, "ramp": SALIENCY_COLOURS, "dimmed": DIMMED}
+    return pages.from_string(page, fixed)

@@ -3,16 +3,14 @@
 import cv2
 import numpy as np
 
-from msr_batch.detections import shapes
-from msr_batch.detections.chips import chip_rect
 from msr_batch.engine.records import Record
 from msr_batch.grid import Rect
-from msr_batch.report.atlas import BOX_COLOUR, jpeg
+from msr_batch.report.atlas import jpeg
 from msr_batch.stages.cropping import Stored
 from msr_batch.stages.scoring import stored_scores
 from msr_batch.stages.workspace import Workspace
 
-_CHIP = 128
+_CHIP = 160
 
 
 def sketch(workspace: Workspace, stored: Stored, places: dict[int, tuple[Rect, float]]) -> Record:
@@ -38,17 +36,11 @@ def sketch(workspace: Workspace, stored: Stored, places: dict[int, tuple[Rect, f
     return record | {"places": np.array(rows, int).reshape(-1, 5)}
 
 
-def cut_chips(workspace: Workspace, found: np.ndarray) -> Record:
-    """A JPEG of each, with its outline."""
-    record, corners = {}, shapes.corners(found)
-    for index in np.argsort(found["scene"], kind="stable").tolist():
-        image = workspace.octave(int(workspace.job.octaves.first_of(found["scene"][index])))
-        around = chip_rect(found["box"][index], image.bounds(1))
-        zoom = _CHIP / max(around.width, around.height)
-        pixels = image.read(min(zoom, 1), around.scale(min(zoom, 1))).pixels
-        size_xy = max(round(around.width * zoom), 1), max(round(around.height * zoom), 1)
-        chip = cv2.resize(pixels, size_xy, interpolation=cv2.INTER_CUBIC)
-        outline = np.rint((corners[index] - around[:2]) * zoom).astype(np.int32, order="C")
-        cv2.polylines(chip, [outline], True, BOX_COLOUR, 1, cv2.LINE_AA)
-        record[str(index)] = np.frombuffer(jpeg(chip), np.uint8)
+def cut_chips(workspace: Workspace, places: list[tuple[int, Rect]]) -> Record:
+    """A JPEG of each rectangle of a scene."""
+    record = {}
+    for index, (scene, rect) in sorted(enumerate(places), key=lambda each: each[1]):
+        image = workspace.octave(int(workspace.job.octaves.first_of(np.array(scene))))
+        zoom = min(_CHIP / max(rect.width, rect.height), 1)
+        record[str(index)] = np.frombuffer(jpeg(image.read(zoom, rect.scale(zoom)).pixels, 88), np.uint8)
     return record
