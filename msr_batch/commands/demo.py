@@ -24,12 +24,13 @@ def run_demo(out: str) -> Iterator[str]:
     path = f"{out.rstrip('/')}/synthetic-coast.tif"
     yield f"Drawing a synthetic coast of {_WIDTH * _HEIGHT / 1e6:.0f} Mpx with {_SHIPS} ships: {path}"
     planted = draw_coast(path)
-    yield f"Running: msr-batch run {path} --detector cfar --scorer msr --out {out}"
-    result = msr_batch.run(path, detector="cfar", scorer="msr", out=out)
+    yield f"Running: msr-batch run {path} --detector cfar --names ship --scorer msr --out {out}"
+    result = msr_batch.run(path, detector="cfar", names="ship", scorer="msr", out=out)
     yield str(result)
     found = np.column_stack(result.detections.select(["x_min", "y_min", "x_max", "y_max"]).columns)
     hit, true = boxes.match(planted, found)
     yield f"It found {hit.sum()} of the {_SHIPS} planted ships, and {(~true).sum()} other things."
+    yield f"Open {result.out.rstrip('/')}/report.html, or look at full resolution with: msr-batch view {out}"
 
 
 def draw_coast(path: str, width: int = _WIDTH, height: int = _HEIGHT, ships: int = _SHIPS) -> np.ndarray:

@@ -6,6 +6,7 @@ from math import ceil
 import numpy as np
 
 from msr_batch.detections.chips import chip_rect
+from msr_batch.detections.sightings import concatenate
 from msr_batch.engine.task import Task
 from msr_batch.grid import Rect
 from msr_batch.outputs.summary import classes_of
@@ -21,7 +22,7 @@ _GALLERY = 16
 
 def take_pictures(search: Search, outcome: Outcome) -> Pictures:
     job, found, chosen = search.request.job, outcome.detections, dict(_galleries(outcome))
-    featured = np.concatenate(list(chosen.values()))
+    featured = concatenate(list(chosen.values()))
     interest = np.bincount(found["scene"], minlength=len(job.scenes))
     interest[featured["scene"]] += len(found)  # so that every chip has a place on the map
     shown = {number: scene for number, scene in enumerate(job.scenes) if number not in search.scores.skipped}
@@ -55,10 +56,9 @@ def take_pictures(search: Search, outcome: Outcome) -> Pictures:
 def to_draw(atlas: Atlas, found: np.ndarray, featured: np.ndarray) -> np.ndarray:
     """Those on the atlas; of too many, an even sample and the featured ones."""
     rows = np.flatnonzero(atlas.holds(found["scene"]))
-    if len(rows) <= MOST_DRAWN:
-        return found[rows]
-    sample = found[rows[:: ceil(len(rows) / MOST_DRAWN)]]
-    return np.concatenate([featured, sample])
+    drawn = concatenate([featured, found[rows[:: max(ceil(len(rows) / MOST_DRAWN), 1)]]])
+    keys = np.column_stack([drawn["scene"], drawn["label"], drawn["box"]])
+    return drawn[np.sort(np.unique(keys, axis=0, return_index=True)[1])]
 
 
 def _sketches(search: Search, outcome: Outcome, atlas: Atlas) -> Iterator[Task]:

@@ -60,8 +60,11 @@ class Atlas:
         where = Rect(*np.add(rect, self.places[scene].shift_xy * 2)).yx
         self.pixels[where], self.scores[where] = pixels, scores
 
+    def scales(self, scenes: np.ndarray) -> np.ndarray:
+        return self._placing[:, 0][scenes]
+
     def holds(self, scenes: np.ndarray) -> np.ndarray:
-        return ~np.isnan(self._placing[:, 0])[scenes]
+        return ~np.isnan(self.scales(scenes))
 
     def points(self, scenes: np.ndarray, points_xy: np.ndarray) -> np.ndarray:
         """Each from the pixels of its scene to those of the atlas."""

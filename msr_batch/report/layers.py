@@ -27,12 +27,12 @@ def images(pictures: Pictures) -> dict[str, str | None]:
 
 def vectors(pictures: Pictures, located: Located, classes: list[int]) -> dict[str, Any]:
     """Columns of binary numbers, which are smaller than text and far quicker to write."""
-    drawn, rings, atlas = pictures.drawn, pictures.rings(), pictures.atlas
+    drawn, rings, atlas = pictures.drawn, pictures.rings, pictures.atlas
     steps = (2**16 - 1) // max(atlas.scores.shape)  # to a pixel of the atlas
     order = np.argsort(classes)
     columns = {
         "points": (np.rint(rings.points_xy * steps).clip(0, 2**16 - 1), "Uint16"),
-        "lengths": (rings.lengths, "Uint16"),
+        "lengths": (rings.lengths, "Uint32"),
         "owners": (rings.owners, "Uint16"),
         "class": (order[np.searchsorted(classes, drawn["label"], sorter=order)], "Uint16"),
         "score": (drawn["score"], "Float32"),

@@ -63,7 +63,6 @@ function mark([x0, y0, x1, y1], room) {
 function goTo([x0, y0, x1, y1], filled) {
   const fits = Math.min(map.clientWidth / (x1 - x0), map.clientHeight / (y1 - y0)) * filled;
   look({x: (x0 + x1) / 2, y: (y0 + y1) / 2, zoom: Math.min(fits, MOST_ENLARGED / 2) / fitted()});
-  byId("frame").scrollIntoView({block: "nearest"});
 }
 
 function choose(index) {
@@ -82,6 +81,7 @@ function choose(index) {
   for (const [id, text] of Object.entries(texts)) byId(id).textContent = text;
   const chip = document.querySelector(`[data-detection="${index}"] svg`);
   byId("close-up").replaceChildren(...chip ? [chip.cloneNode(true)] : []);
+  byId("chosen").classList.toggle("right", (view.x - boxes[index][0]) * scale() > map.clientWidth / 6);
   mark(boxes[index], 10 / scale());
 }
 
@@ -123,6 +123,7 @@ map.addEventListener("wheel", event => {
 }, {passive: false});
 new ResizeObserver(() => look({})).observe(map);
 
+const reveal = () => byId("frame").scrollIntoView({block: "nearest"});
 const each = (selector, use) => document.querySelectorAll(selector).forEach(use);
 each("[data-zoom]", button => button.onclick = () => zoomBy(Number(button.dataset.zoom)));
 each(".switches input", box => box.onchange = () => {
@@ -133,6 +134,7 @@ each("[data-detection]", link => link.onclick = event => {
   event.preventDefault();
   goTo(boxes[link.dataset.detection], 0.25);
   choose(Number(link.dataset.detection));
+  reveal();
 });
 each("[data-frame]", link => link.onclick = event => {
   event.preventDefault();
@@ -140,6 +142,7 @@ each("[data-frame]", link => link.onclick = event => {
   goTo(frame, 0.9);
   choose(-1);
   mark(frame, 0);
+  reveal();
 });
 each("[data-copy]", button => button.onclick = () => {
   // Unlike navigator.clipboard, this also works on a page that is served over plain HTTP.

@@ -12,14 +12,18 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from msr_batch.detections import shapes
 from msr_batch.grid import Rect
 from msr_batch.report import layers, words
 from msr_batch.report.colours import SALIENCY_COLOURS
 from msr_batch.report.locating import Located, locate
-from msr_batch.report.pictures import DIMMED, Chip, Pictures, rings_of
+from msr_batch.report.pictures import CHIP_SIDE, DIMMED, Chip, Pictures
+from msr_batch.report.rings import rings_of
 
 _MOST_ROWS = 500
 _LONGEST_LABEL = 80
+_SURE_KEYPOINT = 0.5
+_CHIP_POINTS = 1000  # of an outline
 
 
 def to_html(report: dict[str, Any], pictures: Pictures, *_: Any) -> str:
@@ -32,6 +36,7 @@ def to_html(report: dict[str, Any], pictures: Pictures, *_: Any) -> str:
     return _template().render(
         report,
         report=report,
+        detector=PurePosixPath(report["settings"]["detector"]).name,
         subject=_subject(report),
         dates=sorted({scene["date"][:10] for scene in readable if scene["date"]}),
         pixels=sum(areas),
@@ -80,13 +85,20 @@ def _chip(chip: Chip, pictures: Pictures, located: Located, classes: list[dict[s
     found, drawn = chip.detection[0], pictures.drawn
     same = (drawn["box"] == found["box"]).all(axis=1) & (drawn["scene"] == found["scene"])
     index = int(np.argmax(same & (drawn["label"] == found["label"])))
-    rings = (ring - chip.rect[:2] for ring in rings_of(chip.detection).split())
+    rings = rings_of(chip.detection, np.array([CHIP_SIDE / max(chip.rect.width, chip.rect.height)]), _CHIP_POINTS).split()
+    dots = [ring for ring in rings if len(ring) == 1]
+    if (keypoints := shapes.keypoints(chip.detection)[0]) is not None:
+        dots += list(keypoints[keypoints[:, 2] >= _SURE_KEYPOINT, None, :2])
+
+    def path(rings: list[np.ndarray]) -> str:
+        texts = (" ".join(f"{value:.1f}" for value in (ring - chip.rect[:2]).ravel()) for ring in rings)
+        return "".join(f"M{text}h.01z" for text in texts)
+
     return {
         "index": index,
         "image": layers.data_url(chip.image),
         "rect": chip.rect,
-        "path": "".join("M" + " ".join(f"{value:.1f}" for value in ring.ravel()) + "z" for ring in rings),
-        "is_point": bool((found["box"][:2] == found["box"][2:]).all()),
+        "paths": {"outline": path([ring for ring in rings if len(ring) > 1]), "outline dot": path(dots)},
         "class": next(each for each in classes if each["number"] == found["label"]),
         "score": found["score"],
         "place": located.in_words(index),

@@ -2,43 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from msr_batch.detections import shapes
 from msr_batch.grid import Rect
 from msr_batch.imagery.scene import Scene
 from msr_batch.report.atlas import Atlas, jpeg
 from msr_batch.report.colours import rgb
+from msr_batch.report.rings import Rings, rings_of
 from msr_batch.scorers.ranking import Ranking
 
 MOST_DRAWN = 40_000
+CHIP_SIDE = 160
 DIMMED = 0.5  # the share of its brightness that an unsearched area loses
+_MOST_POINTS = 200_000  # of the outlines on the atlas
 _OVERVIEW_SIDE = 1200
-_DOT = 2  # pixels; a smaller detection is drawn as a dot
+_DOT = 4  # pixels across a point
 
 
 class Chip(NamedTuple):
     detection: np.ndarray  # of one
     rect: Rect  # of its scene
     image: bytes
-
-
-class Rings(NamedTuple):
-    """The closed lines around some detections."""
-
-    points_xy: np.ndarray
-    lengths: np.ndarray  # the points of each ring
-    owners: np.ndarray  # the detection of each ring, in order
-
-    def split(self) -> list[np.ndarray]:
-        return np.split(self.points_xy, self.lengths.cumsum())[:-1]
-
-
-def rings_of(found: np.ndarray) -> Rings:
-    return Rings(shapes.corners(found).reshape(-1, 2), np.full(len(found), 4), np.arange(len(found)))
 
 
 @dataclass(frozen=True)
@@ -51,9 +39,10 @@ class Pictures:
     galleries: dict[str, list[Chip]]
     colours: Mapping[int, str]  # of each class
 
+    @cached_property
     def rings(self) -> Rings:
         """On the atlas."""
-        rings = rings_of(self.drawn)
+        rings = rings_of(self.drawn, self.atlas.scales(self.drawn["scene"]), _MOST_POINTS)
         scenes = self.drawn["scene"][rings.owners].repeat(rings.lengths)
         return rings._replace(points_xy=self.atlas.points(scenes, rings.points_xy))
 
@@ -69,10 +58,9 @@ class Pictures:
         zoom = min(_OVERVIEW_SIDE / max(pixels.shape), 1)
         size = [max(round(side * zoom), 1) for side in pixels.shape[1::-1]]
         pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if zoom < 0.5 else cv2.INTER_LINEAR)
-        rings, box = self.rings(), self.atlas.boxes(self.drawn) * zoom
-        lines = rings._replace(points_xy=np.rint(rings.points_xy * zoom).astype(np.int32, order="C")).split()
-        is_dot = (box[:, 2:] - box[:, :2]).max(axis=1) < _DOT
-        for line, owner in zip(lines, rings.owners.tolist(), strict=True):
-            colour = rgb(self.colours[self.drawn["label"][owner]])
-            cv2.polylines(pixels, [line], True, colour, _DOT if is_dot[owner] else 1)
+        points = np.rint(self.rings.points_xy * zoom).astype(np.int32, order="C")
+        labels = self.drawn["label"][self.rings.owners].tolist()
+        colours = {label: rgb(self.colours[label]) for label in set(labels)}
+        for ring, label in zip(self.rings._replace(points_xy=points).split(), labels, strict=True):
+            cv2.polylines(pixels, [ring], True, colours[label], _DOT if len(ring) == 1 else 1)
         return jpeg(pixels, 85)

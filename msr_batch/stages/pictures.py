@@ -6,11 +6,10 @@ import numpy as np
 from msr_batch.engine.records import Record
 from msr_batch.grid import Rect
 from msr_batch.report.atlas import jpeg
+from msr_batch.report.pictures import CHIP_SIDE
 from msr_batch.stages.cropping import Stored
 from msr_batch.stages.scoring import stored_scores
 from msr_batch.stages.workspace import Workspace
-
-_CHIP = 160
 
 
 def sketch(workspace: Workspace, stored: Stored, places: dict[int, tuple[Rect, float]]) -> Record:
@@ -41,6 +40,6 @@ def cut_chips(workspace: Workspace, places: list[tuple[int, Rect]]) -> Record:
     record = {}
     for index, (scene, rect) in sorted(enumerate(places), key=lambda each: each[1]):
         image = workspace.octave(int(workspace.job.octaves.first_of(np.array(scene))))
-        zoom = min(_CHIP / max(rect.width, rect.height), 1)
+        zoom = min(CHIP_SIDE / max(rect.width, rect.height), 1)
         record[str(index)] = np.frombuffer(jpeg(image.read(zoom, rect.scale(zoom)).pixels, 88), np.uint8)
     return record
