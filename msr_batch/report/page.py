@@ -13,6 +13,7 @@ import jinja2
 import numpy as np
 
 from msr_batch.detections import shapes
+from msr_batch.detections.sightings import DETECTION
 from msr_batch.grid import Rect
 from msr_batch.report import layers, words
 from msr_batch.report.colours import SALIENCY_COLOURS
@@ -85,7 +86,9 @@ def _chip(chip: Chip, pictures: Pictures, located: Located, classes: list[dict[s
     found, drawn = chip.detection[0], pictures.drawn
     same = (drawn["box"] == found["box"]).all(axis=1) & (drawn["scene"] == found["scene"])
     index = int(np.argmax(same & (drawn["label"] == found["label"])))
-    rings = rings_of(chip.detection, np.array([CHIP_SIDE / max(chip.rect.width, chip.rect.height)]), _CHIP_POINTS).split()
+    rings = rings_of(
+        chip.detection, np.array([CHIP_SIDE / max(chip.rect.width, chip.rect.height)]), _CHIP_POINTS
+    ).split()
     dots = [ring for ring in rings if len(ring) == 1]
     if (keypoints := shapes.keypoints(chip.detection)[0]) is not None:
         dots += list(keypoints[keypoints[:, 2] >= _SURE_KEYPOINT, None, :2])
@@ -115,7 +118,7 @@ def _scene_rows(rows: list[dict[str, Any]], pictures: Pictures) -> list[dict[str
     )
     listed: list[dict[str, Any]] = [rows[number] | {"frame": None} for number in chosen]
     read = [(number, row) for number, row in zip(chosen, listed, strict=True) if not row["error"]]
-    frames = np.zeros(len(read), pictures.drawn.dtype)
+    frames = np.zeros(len(read), DETECTION)
     frames["scene"], frames["turned"] = np.searchsorted(firsts, [n for n, _ in read], "right") - 1, np.nan
     for frame, (_, row) in zip(frames, read, strict=True):
         x, y = row["offset"]
