@@ -21,6 +21,7 @@ from msr_batch.scorers.profile import Profile
 from msr_batch.search.outcome import Outcome, Selection
 from msr_batch.search.recall import EXACT, LOWER_TAIL, stands_out
 from msr_batch.search.state import Search
+from msr_batch.stages.map_store import group_of
 
 _UNKNOWN = dict.fromkeys(("estimate", "lower", "upper"))
 _SOURCES_NAMED = 200  # in the command
@@ -191,6 +192,7 @@ def _scenes(search: Search, outcome: Outcome) -> list[dict[str, Any]]:
                 "georeferenced": georeference is not None,
                 "rpc_height": georeference and georeference.height,
                 "store": copy and copy.path,
+                "maps": copy and group_of(copy, scene, outcome.scored.scorer).path,
             }
         )
     unopened = search.request.unopened.items()

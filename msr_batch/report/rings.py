@@ -24,7 +24,9 @@ def rings_of(found: np.ndarray, scales: np.ndarray, most_points: int) -> Rings:
     """In the scenes' pixels, for a picture at these scales. Tiny outlines, and any too many, get boxes."""
     large = (found["box"][:, 2:] - found["box"][:, :2]).max(axis=1) * scales >= _SMALLEST
     outlined = np.flatnonzero(shapes.is_outlined(found) & large)
-    outlines = shapely.simplify(shapes.outlines(found[outlined]), _TOLERANCE / scales[outlined], preserve_topology=False)
+    outlines = shapely.simplify(
+        shapes.outlines(found[outlined]), _TOLERANCE / scales[outlined], preserve_topology=False
+    )
     counts = shapely.get_num_coordinates(outlines)
     order = np.argsort(counts, kind="stable")
     kept = order[(counts[order] > 0) & (counts[order].cumsum() <= most_points)]

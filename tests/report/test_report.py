@@ -158,7 +158,7 @@ def test_the_check_shows_as_many_misses_as_it_counts(run, visit, tmp_path):
 
 
 def test_a_shortcut_that_looks_everywhere_is_not_called_skipping(run, visit, tmp_path):
-    scene = write(tmp_path / "scene.tif", plant(ground(4096, 4096), scatter(4096, 4096, 3000, spacing=64)))
+    scene = write(tmp_path / "scene.tif", plant(ground(6144, 6144), scatter(6144, 6144, 2700, 40, 101)))
     result = run(scene, input_size=640)
     page = visit(result.out)
     cards = page.inner_text(".cards")
