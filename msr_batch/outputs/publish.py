@@ -44,9 +44,9 @@ def publish(search: Search, outcome: Outcome, pictures: Pictures) -> Result:
             report["notes"] += _export(draft, formats, search) if formats else []
             exported = [file for file in EXPORTS.values() if (new.folder / file).exists()]
             report["files"] = [*RUN, *exported, *[STORE] * (STORE in present)]
-            (new.folder / "overview.jpg").write_bytes(pictures.overview(outcome.detections, outcome.searched))
+            (new.folder / "overview.jpg").write_bytes(pictures.overview())
             report["notes"] += new.notes()
-            page = to_html(report, pictures, outcome.detections, outcome.searched, request.labels)
+            page = to_html(report, pictures)
             (new.folder / "report.html").write_bytes(page.encode())
             (new.folder / "report.json").write_bytes(draft.to_json().encode())
     return Result(request.settings.out, report, out)
