@@ -142,6 +142,7 @@ class _ZeroShot(_Boxes):
         self.min_score, self._prompts = _ZERO_SHOT[config.model_type], list(options.names or ())
         self.labels = numbered(self._prompts)
         if config.model_type.startswith("owl"):
+            self._as_it_is.pop("do_resize", None)  # OWLv2's processor fails without; the size is its own
             self._text, self._tokens = self._prompts, self._check_owl(config)
         else:
             self._text, self._tokens = self._sentence(config)

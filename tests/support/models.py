@@ -1,6 +1,7 @@
 """Tiny ONNX models."""
 
 import numpy as np
+import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 
@@ -29,8 +30,11 @@ def write_yolo(path, side=256, batch="batch", names="{0: 'red', 1: 'blue'}"):
     return _save(path, graph, {"names": names})
 
 
-def write_convolutional(path, outlier=0):
-    """Raw YOLOv8 of any size, whose 16 px cells score by their red. An `outlier` channel spoils int8."""
+def write_convolutional(path, outlier=0, masks=False):
+    """Raw YOLOv8 of any size, whose 16 px cells score by their red. An `outlier` channel spoils int8.
+
+    Its masks, if any, hold what is not green.
+    """
     first = np.zeros((8, 3, 1, 1), np.float32)
     first[0, 0], first[1, 1] = 1, outlier
     second, last = np.zeros((8, 8, 16, 16), np.float32), np.zeros((5, 8, 1, 1), np.float32)
@@ -62,10 +66,48 @@ def write_convolutional(path, outlier=0):
         ("Sub", "far middle", "centred", {}),
         ("Reshape", "centred flat", "output0", {}),
     ]
+    outputs = [_port("output0", [1, 5 + masks, "anchors"])]
+    if masks:
+        constants |= {"w4": np.float32([0, -1, 0]).repeat(16).reshape(1, 3, 4, 4), "b4": np.float32([8])}
+        constants |= {"first": [0], "flat": [1, 6, -1]}
+        steps[-1:] = [
+            ("Conv", "images w4 b4", "output1", {"strides": [4, 4]}),
+            ("Gather", "ones first", "weight", {"axis": 1}),
+            ("Concat", "centred weight", "longer", {"axis": 1}),
+            ("Reshape", "longer flat", "output0", {}),
+        ]
+        outputs.append(_port("output1", [1, 1, "rows", "columns"]))
     nodes = [helper.make_node(kind, inputs.split(), [output], **more) for kind, inputs, output, more in steps]
-    ends = [_port("images", [1, 3, "height", "width"])], [_port("output0", [1, 5, "anchors"])]
+    ends = [_port("images", [1, 3, "height", "width"])], outputs
     graph = helper.make_graph(nodes, "convolutional", *ends, _tensors(constants))
-    return _save(path, graph, {"names": "{0: 'red'}", "imgsz": "[256, 256]", "task": "detect"})
+    task = "segment" if masks else "detect"
+    return _save(path, graph, {"names": "{0: 'red'}", "imgsz": "[256, 256]", "task": task})
+
+
+def retype_input(path, kind, axes):
+    """Make a model of (batch, band, y, x) from 0 to 1 take these axes, and in uint8 or floats."""
+    model = onnx.load(path)
+    [port] = model.graph.input
+    sides = dict(zip("NCHW", port.type.tensor_type.shape.dim, strict=True))
+    shape = [sides[axis].dim_value or sides[axis].dim_param for axis in axes]
+    steps = [
+        helper.make_node("Cast", ["given"], ["floats"], to=TensorProto.FLOAT),
+        helper.make_node("Div", ["floats", "white"], ["shares"]),
+        helper.make_node("Unsqueeze", ["shares", "front"], ["batch"])
+        if len(axes) == 3
+        else helper.make_node("Identity", ["shares"], ["batch"]),
+        helper.make_node(
+            "Transpose", ["batch"], [port.name], perm=[f"N{axes[-3:]}".index(a) for a in "NCHW"]
+        ),
+    ]
+    for step in reversed(steps):
+        model.graph.node.insert(0, step)
+    model.graph.initializer.extend(
+        _tensors({"white": np.float32(255 if kind == "UINT8" else 1), "front": [0]})
+    )
+    port.CopyFrom(_port("given", shape, getattr(TensorProto, kind)))
+    onnx.save(model, path)
+    return path
 
 
 def write_fixed(path, outputs, takes_sizes=False, **metadata):
