@@ -32,7 +32,11 @@ _GRACE = 10  # seconds
 _PATIENCE = 600  # seconds without any worker, as while a batch queue starts them
 _PATIENCE_FOR_RESOURCE = 60  # and with workers, but with none left that has the resource
 _DEATH = re.compile(r"Worker process \d+ (?:was killed by signal (\d+)|(exited with status \d+))")
+# Python would search all modules for garbage, again and again as it imports them, and once more as it ends.
+_LESS_COLLECTING = "import atexit, gc; gc.freeze(); gc.set_threshold(20_000); atexit.register(gc.freeze)"
 _LOCAL_CONFIG = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.work-stealing-interval": "50ms",
     "distributed.admin.large-graph-warning-threshold": "1GB",
@@ -177,6 +181,7 @@ def _local_cluster(workers: int, in_threads: bool, gpus: Sequence[str]) -> Itera
                 dashboard_address="127.0.0.1:0",  # the default listens on every interface
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
+                preload=[] if in_threads else [_LESS_COLLECTING],
                 **on_gpus,
             )
         with cluster:
