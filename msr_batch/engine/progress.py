@@ -9,6 +9,7 @@ from tqdm import tqdm
 from msr_batch.engine.status import duration
 
 Watch = Callable[[str, float, float | None], None]  # the stage, the share of the job, and the seconds left
+_FIRST_LINE, _BETWEEN_LINES = 10, 30  # seconds; a log gets lines in the place of the bar
 _ENOUGH = 0.02  # of a forecast, to know its pace
 
 
@@ -21,11 +22,12 @@ class Progress:
             total=1,
             bar_format="{percentage:3.0f}% {bar:24} {elapsed} gone{desc}",
             leave=False,
-            disable=quiet,
+            disable=quiet or not on_screen,
             miniters=0,
-            mininterval=0.2 if on_screen else 10,
-            delay=0.3 if on_screen else 2,
+            mininterval=0.2,
+            delay=0.3,
         )
+        self._next_line = float("inf") if quiet or on_screen else clock() + _FIRST_LINE
         self.share, self._shown_at = 0.0, clock()
         self._ahead: float | None = None  # the detector's work that is still to come
         self._pace: float | None = None  # the job's seconds for each unit of that
@@ -73,4 +75,7 @@ class Progress:
         detail = f" {self._done / self._total:.0%}" if left is None and self._done and not trouble else ""
         self._bar.desc = (f", about {duration(left)} left" if left else "") + f": {stage}{detail}"
         self._bar.update(self.share - self._bar.n)
+        if now > self._next_line:
+            self._next_line = now + _BETWEEN_LINES
+            print(f"{self.share:.0%} done{self._bar.desc}", file=sys.stderr, flush=True)
         self._watch(stage, self.share, left)

@@ -10,9 +10,9 @@ from msr_batch.engine.status import Status, process_name
 
 
 class Job:
-    def __init__(self):
+    def __init__(self, quiet=True):
         self.now, self.shown = 0, []
-        self.progress = Progress(True, lambda *figures: self.shown.append(figures), lambda: self.now)
+        self.progress = Progress(quiet, lambda *figures: self.shown.append(figures), lambda: self.now)
 
     def stage(self, name, tasks, seconds, **kind):
         self.progress.begin(name, tasks)
@@ -38,6 +38,12 @@ def test_reused_work_does_not_set_the_pace():
     (job := Job()).progress.forecast(100)
     job.stage("detecting", 60, 0.01, detects=True, reused=True)
     assert job.stage("detecting", 10, 3, detects=True)[1] == pytest.approx(90)
+
+
+def test_a_log_gets_lines(capsys):
+    (job := Job(quiet=False)).progress.forecast(100)
+    job.stage("audit", 3, 4, detects=True)
+    assert capsys.readouterr().err == "3% done, about 6 min left: audit\n"
 
 
 def test_the_status_shows_the_same_figures():
