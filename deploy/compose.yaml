@@ -17,7 +17,7 @@ x-node: &node
 
 services:
   s3:
-    image: minio/minio
+    image: quay.io/minio/minio:RELEASE.2025-09-07T16-13-09Z
     entrypoint: [sh, -c]
     command: ["mkdir -p /store/results && exec minio server --address s3:9000 /store"]
     environment:

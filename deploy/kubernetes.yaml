@@ -1,5 +1,8 @@
 # One job on a cluster of its own, for the Dask operator. The secret `s3` holds the AWS variables.
 #   kubectl apply -f deploy/kubernetes.yaml
+# The operator starts a job only when it is created. To continue one that has failed, where it stopped:
+#   kubectl delete --ignore-not-found --cascade=foreground -f deploy/kubernetes.yaml
+#   kubectl apply -f deploy/kubernetes.yaml
 apiVersion: kubernetes.dask.org/v1
 kind: DaskJob
 metadata:
@@ -7,7 +10,7 @@ metadata:
 spec:
   job:
     spec:
-      restartPolicy: Never # after a failure, apply this again: the job continues where it stopped
+      restartPolicy: Never
       initContainers:
         - name: wait-for-workers # a GPU node can take minutes to come
           image: msr-batch
