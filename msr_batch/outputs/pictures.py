@@ -49,7 +49,7 @@ def take_pictures(search: Search, outcome: Outcome) -> Pictures:
     drawn, classes = to_draw(atlas, found, featured), classes_of(search.request, found)
     named = class_colours(classes)
     colours = {each["number"]: named[each["label"]] for each in classes}
-    unsearched = atlas.unsearched(outcome.searched, drawn)
+    unsearched = atlas.unsearched(job.scenes, outcome.searched, drawn)
     return Pictures(job.scenes, atlas, outcome.scored.ranking, drawn, unsearched, galleries, colours)
 
 

@@ -1,5 +1,6 @@
 """The scenes of a job side by side in one image of bounded size, with layers to lay over it."""
 
+from collections.abc import Sequence
 from math import ceil, sqrt
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from msr_batch.detections import boxes
 from msr_batch.grid import Rect
+from msr_batch.imagery.scene import Scene
 from msr_batch.report.colours import SALIENCY_COLOURS, rgb
 from msr_batch.scorers.ranking import Ranking
 
@@ -74,26 +76,26 @@ class Atlas:
     def boxes(self, found: np.ndarray) -> np.ndarray:
         return self.points(found["scene"].repeat(2), found["box"].reshape(-1, 2)).reshape(-1, 4)
 
-    def unsearched(self, searched: np.ndarray, found: np.ndarray) -> np.ndarray:
+    def unsearched(self, scenes: Sequence[Scene], searched: np.ndarray, found: np.ndarray) -> np.ndarray:
         """A mask. It spares the whole of a detection, of which only the centre need have been searched."""
+        mask = np.zeros(self.scores.shape, bool)
+        covered = self._covered(self.boxes(searched[self.holds(searched["scene"])]))
+        for number, place in self.places.items():
+            mask[place.frame.yx] = ~covered[place.frame.yx] | _unwanted(scenes[number], place)
+        if not mask.any():
+            return mask
         objects = self.boxes(found)
         room = 1 + 0.15 * (objects[:, 2:] - objects[:, :2]).max(axis=1, keepdims=True)
-        rects = self.boxes(searched[self.holds(searched["scene"])])
-        frames = np.reshape([place.frame for place in self.places.values()], (-1, 4))
-        mask = self._covered(np.vstack([rects, objects + room * boxes.OUTWARD])) == 0
-        inside = np.zeros_like(mask)
-        for frame in frames.tolist():
-            inside[Rect(*frame).yx] = True
-        return mask & inside
+        return mask & ~self._covered(objects + room * boxes.OUTWARD)
 
     def _covered(self, rects: np.ndarray) -> np.ndarray:
-        """How many lie on each pixel, by summing steps at their corners: there may be millions."""
+        """Whether any lies on each pixel, by summing steps at their corners: there may be millions."""
         height, width = self.scores.shape
         x0, y0, x1, y1 = boxes.snap_outward(rects, 1).clip(0, (width, height) * 2).T
         steps = np.zeros((height + 1, width + 1), np.float32)
         for y, x, step in ((y0, x0, 1), (y0, x1, -1), (y1, x0, -1), (y1, x1, 1)):
             np.add.at(steps.ravel(), y * (width + 1) + x, np.float32(step))
-        return cv2.integral(steps, sdepth=cv2.CV_32F)[1:-1, 1:-1]
+        return cv2.integral(steps, sdepth=cv2.CV_32F)[1:-1, 1:-1] > 0
 
     def saliency(self, ranking: Ranking) -> np.ndarray:
         """At half the size. By rank, so that any scorer's map reads alike: the best thousandth is white."""
@@ -104,3 +106,18 @@ class Atlas:
         colours = [np.interp(np.arange(256), np.linspace(0, 255, len(each)), each) for each in ramp]
         grey = levels.take(self.scores[::2, ::2].view(np.uint16))
         return cv2.applyColorMap(grey, np.dstack(colours).astype(np.uint8).reshape(256, 1, 3))
+
+
+def _unwanted(scene: Scene, place: Place) -> np.ndarray:
+    """What --aoi and --exclude leave out. Slices reach into it, but nothing there is reported."""
+    rect = place.part.scale(place.scale)
+    mask = np.zeros((rect.height, rect.width), bool)
+    for shape, inside in ((scene.area, False), (scene.excluded, True)):
+        if shape is not None and not shape.is_empty:
+            from rasterio import Affine, features
+
+            to_scene = Affine(
+                1 / place.scale, 0, rect.x0 / place.scale, 0, 1 / place.scale, rect.y0 / place.scale
+            )
+            mask |= features.geometry_mask([shape], mask.shape, to_scene, invert=inside)
+    return mask

@@ -27,7 +27,7 @@ _SURE_KEYPOINT = 0.5
 _CHIP_POINTS = 1000  # of an outline
 
 
-def to_html(report: dict[str, Any], pictures: Pictures, *_: Any) -> str:
+def to_html(report: dict[str, Any], pictures: Pictures) -> str:
     atlas, drawn = pictures.atlas, pictures.drawn
     located, classes = locate(drawn, pictures.scenes), _classes(report, pictures)
     readable = [scene for scene in report["scenes"] if scene["status"] != "unreadable"]
@@ -62,8 +62,9 @@ def to_html(report: dict[str, Any], pictures: Pictures, *_: Any) -> str:
 
 
 def _subject(report: dict[str, Any]) -> str:
-    first, *others = (PurePosixPath(name).name or name for name in words.scene_names(report))
-    return words.tail(first, 100) + f" and {words.counted(len(others), 'more scene')}" * bool(others)
+    first, others = report["scenes"][0]["source"], len(report["scenes"]) - 1
+    name = words.tail(PurePosixPath(first).name or first, 100)
+    return name + f" and {words.counted(others, 'more file')}" * bool(others)
 
 
 def _classes(report: dict[str, Any], pictures: Pictures) -> list[dict[str, Any]]:

@@ -52,7 +52,7 @@ class Pictures:
             1
         ].tobytes()
 
-    def overview(self, *_: np.ndarray) -> bytes:
+    def overview(self) -> bytes:
         pixels = cv2.convertScaleAbs(self.atlas.pixels, alpha=1 - DIMMED)
         cv2.copyTo(self.atlas.pixels, (~self.unsearched).view(np.uint8), pixels)
         zoom = min(_OVERVIEW_SIDE / max(pixels.shape), 1)

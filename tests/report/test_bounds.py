@@ -1,6 +1,7 @@
 """The report of a huge job."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import shapely
@@ -40,9 +41,7 @@ def test_the_page_stays_small_for_the_worst_job(run, tmp_path):
         dict.fromkeys(["surest", "least sure"], chips) | {"audit": []},
         {0: CLASS_COLOURS[0]},
     )
-    size = len(to_html(report, pictures).encode())
-    print(size)
-    assert size < 9.5e6
+    assert len(to_html(report, pictures).encode()) < 9.5e6
 
 
 RECTS = st.lists(st.lists(st.integers(0, 40), min_size=4, max_size=4), max_size=8)
@@ -55,4 +54,7 @@ def test_the_shade_is_what_no_rectangle_covers(rects):
     expected = np.ones((35, 45), bool)
     for x0, y0, x1, y1 in searched["box"].astype(int):
         expected[y0:y1, x0:x1] = False
-    assert (atlas.unsearched(searched, searched[:0])[:-1, :-1] == expected[5:, 5:]).all()
+    assert (
+        atlas.unsearched([SimpleNamespace(area=None, excluded=None)], searched, searched[:0])[:-1, :-1]
+        == expected[5:, 5:]
+    ).all()

@@ -38,6 +38,12 @@ def drawn(page, kind="outline"):
     return [ring * scale for path in paths for ring in rings_in(path.get_attribute("d"))]
 
 
+def lit(page):
+    """Which pixels of the map are not darkened."""
+    content = base64.b64decode(page.get_attribute("#searched", "href").split(",")[1])
+    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_GRAYSCALE) > 0
+
+
 def on_screen(page, x, y):
     script = "([x, y]) => new DOMPoint(x, y).matrixTransform(map.getScreenCTM()).toJSON()"
     place = page.evaluate(script, [float(x), float(y)])
@@ -68,11 +74,11 @@ def test_classes_have_a_key_and_names_stay_text(run, visit, tmp_path):
     (tmp_path / "torn.tif").write_text("no image")
     result = run(tmp_path, detector=find, scorer="msr", budget=0.2, skip_unreadable=True)
     page = visit(result.out)
-    assert page.inner_text("h1") == f"12 objects in {name} and 2 more scenes"
+    assert page.inner_text("h1") == f"12 objects in {name} and 2 more files"
     assert name in page.title() and result.report["started"][:10] in page.title()
     assert [label.strip() for label in page.locator("label:has([data-class])").all_inner_texts()] == [
-        f"{MARKUP} 8",
-        "boat 4",
+        f"{MARKUP} (8)",
+        "boat (4)",
     ]
     groups = page.locator("#detections g").all()
     assert [group.get_attribute("stroke") for group in groups] == list(CLASS_COLOURS[:2])
@@ -150,10 +156,8 @@ def test_the_check_shows_as_many_misses_as_it_counts(run, visit, tmp_path):
     assert "detector itself misses are not counted" in page.inner_text(".cards")
     assert "reduced 1.2 times" in page.inner_text("body") and " view " in copied(page, "view")
 
-    url = page.get_attribute("#searched", "href")
-    shade = cv2.imdecode(np.frombuffer(base64.b64decode(url.split(",")[1]), np.uint8), cv2.IMREAD_GRAYSCALE)
-    rings = np.rint(drawn(page)).astype(int)
-    assert len(rings) == result.report["detections"] and shade.mean() < 200
+    shade, rings = lit(page), np.rint(drawn(page)).astype(int)
+    assert len(rings) == result.report["detections"] and shade.mean() < 0.8
     assert all(shade[y0:y1, x0:x1].all() for (x0, y0), _, (x1, y1), _ in rings)
 
 
@@ -170,11 +174,17 @@ def test_an_unchecked_run_in_an_area(run, visit, tmp_path):
     scene, _ = planted_scene(tmp_path / "scene.tif", 1024, 40)
     result = run(scene, aoi="400,300,900,700,px", scorer="msr", budget=0.2, no_audit=True)
     page = visit(result.out)
-    assert all(text in page.inner_text(".cards") for text in ("Unknown", "--no-audit", "chosen area"))
+    assert all(text in page.inner_text(".cards") for text in ("Unknown", "--no-audit", "chosen part"))
     assert "interval" not in page.inner_text("body")
     corners = np.column_stack(result.detections.select(["x_min", "y_min"]).columns)
     on_map = np.rint([ring[0] for ring in drawn(page)])
     assert len(corners) and sorted(on_map.tolist()) == sorted((corners - (400, 300)).clip(0).tolist())
+
+
+def test_what_lies_outside_the_area_is_dark(run, visit, tmp_path):
+    areas = {"aoi": "POLYGON((40 0,240 0,40 200,40 0)),px", "exclude": "60,20,80,40,px"}
+    page = visit(run(write(tmp_path / "scene.tif", ground(256, 256)), **areas).out)
+    assert lit(page)[[10, 90, 110, 30], [10, 90, 110, 30]].tolist() == [True, True, False, False]
 
 
 def test_oriented_boxes_are_drawn_turned(run, visit, tmp_path):
