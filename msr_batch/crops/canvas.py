@@ -73,17 +73,17 @@ def _map_details(
     """Give them their outlines and key points, and mark those of which their crop shows any."""
     import shapely  # boxes need none of it
 
-    from msr_batch.detections import details
+    from msr_batch.detections import details, tracing
 
-    whole, rects = details.moved(found["outline"], shift, scale), visible / scale
-    sightings["outline"] = outlines = details.clipped(whole, rects)
+    sightings["outline"] = outlines = details.moved(found["outline"], shift, scale)
     sightings["keypoints"] = details.moved_keypoints(found["keypoints"], shift, scale)
+    rects = visible / scale
+    spilled = (boxes.room(shapely.bounds(outlines), rects) < 0).any(axis=1)
+    if not spilled.any():
+        return ~spilled
     # A mask that has run together with one in the next crop has a box that is partly the other's.
-    spilled = np.flatnonzero(
-        (boxes.room(shapely.bounds(whole), rects) < 0).any(axis=1) & ~shapes.is_turned(sightings)
-    )
-    shown = np.ones(len(found), bool)
-    own = boxes.intersection(sightings["box"][spilled], shapely.bounds(outlines[spilled]))
-    shown[spilled] = (own[:, 2:] > own[:, :2]).all(axis=1)
-    sightings["box"][spilled] = np.nan_to_num(own)
+    parts = tracing.polygonal(shapely.intersection(outlines[spilled], details.rectangles(rects[spilled])))
+    own, shown = boxes.intersection(sightings["box"][spilled], shapely.bounds(parts)), ~spilled
+    sightings["outline"][spilled], sightings["box"][spilled] = parts, np.nan_to_num(own)
+    sightings["turned"][spilled], shown[spilled] = np.nan, (own[:, 2:] > own[:, :2]).all(axis=1)
     return shown

@@ -34,7 +34,9 @@ def measure(
         outlines, steps = outlines[chosen], steps[chosen]
         area[chosen] = shapely.area(outlines) * np.abs((steps[:, 0].conj() * steps[:, 1]).imag)
         points, row = shapely.get_coordinates(outlines, return_index=True)
-        ground = ((points - corners[chosen, 0][row]) * steps[row]).sum(axis=1).astype(np.complex64)
+        ground = np.einsum("ij,ij->i", points - corners[chosen, 0].take(row, 0), steps.take(row, 0)).astype(
+            np.complex64
+        )
         flat, ends = ground.view(np.float32).reshape(-1, 2), np.cumsum(np.bincount(row)).tolist()
         length[chosen] = [max(cv2.minAreaRect(flat[a:b])[1]) for a, b in zip([0, *ends], ends, strict=False)]
     return area, length

@@ -17,7 +17,7 @@ _SURE = 0.8
 # Under this score, a box that shares so much with a surer one is mostly a second box for the same object.
 _WEAK, _SHARED = 0.6, 0.5
 _OTHER_SIZE = 10  # times the area: one such object may well lie on the other
-# Outlines are slow to compare. Boxes that fit this well will do, if no other fits either of them so much.
+# Outlines are slow to compare. Boxes will do for a pair with no rival, or that fits far better than any.
 _CLEAR_FIT, _RIVAL_FIT = 0.7, 0.2
 
 
@@ -43,7 +43,7 @@ def merge_near(sightings: np.ndarray, merging: Merging) -> tuple[np.ndarray, np.
     if shapes.has_details(found):
         points, plausible = shapes.is_point(found), fits >= _RIVAL_FIT
         clear[plausible] = _unrivalled(views, i[plausible], j[plausible])
-        clear &= (fits >= _CLEAR_FIT) & ~points[i]
+        clear = ((clear & (fits >= _CLEAR_FIT)) | _unrivalled(views, i, j)) & ~points[i]
         closer = (plausible & ~clear) | points[i]
         fits[closer] = _fits(found, i[closer], j[closer], whole[closer])
     if not merging.windows:

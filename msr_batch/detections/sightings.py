@@ -24,26 +24,27 @@ SIGHTING = np.dtype(
     ]
 )
 # Arrays have these too if the detector gives them: as in a prediction, but in the scene's pixels.
-_DETAILS = [("outline", "O"), ("keypoints", "O")]
+_DETAILS = ("outline", "O"), ("keypoints", "O")
+_DETAILED = {plain: np.dtype([*plain.descr, *_DETAILS]) for plain in (DETECTION, SIGHTING)}
+_PLAIN = {detailed: plain for plain, detailed in _DETAILED.items()}
 
 
 def with_details(found: np.ndarray) -> np.ndarray:
-    return found if shapes.has_details(found) else _converted(found, [*found.dtype.descr, *_DETAILS])
+    return found if shapes.has_details(found) else _converted(found, _DETAILED[found.dtype])
 
 
 def without_details(found: np.ndarray) -> np.ndarray:
-    return _converted(found, found.dtype.descr[: -len(_DETAILS)]) if shapes.has_details(found) else found
+    return _converted(found, _PLAIN[found.dtype]) if shapes.has_details(found) else found
 
 
 def as_detections(sightings: np.ndarray) -> np.ndarray:
-    return _converted(sightings, [*DETECTION.descr, *_DETAILS * shapes.has_details(sightings)])
+    return _converted(sightings, _DETAILED[DETECTION] if shapes.has_details(sightings) else DETECTION)
 
 
-def _converted(found: np.ndarray, fields: list) -> np.ndarray:
-    result = np.empty(len(found), fields)
-    for name, *_ in fields:
-        if name in (found.dtype.names or ()):
-            result[name] = found[name]
+def _converted(found: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    result = np.empty(len(found), dtype)
+    for name in set(dtype.names or ()).intersection(found.dtype.names or ()):
+        result[name] = found[name]
     return result
 
 

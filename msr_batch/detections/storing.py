@@ -7,47 +7,44 @@ import numpy as np
 from msr_batch.detections import boxes, shapes
 from msr_batch.detections.sightings import with_details, without_details
 
-_PARTS = ("", "_wkb", "_wkb_ends", "_keypoints", "_keypoint_counts", "_fill")
+_COUNT, _NUMBER = np.dtype("<i8"), np.dtype("<f8")
 
 
-def arrays_of(name: str) -> tuple[str, ...]:
+def arrays_of(name: str) -> tuple[str, str, str]:
     """The names of all that `stored` may give."""
-    return tuple(name + part for part in _PARTS)
+    return name, f"{name}_details", f"{name}_fill"
 
 
 def stored(name: str, found: np.ndarray) -> dict[str, np.ndarray]:
+    """Details are bytes: the size of each part, and then all the outlines as WKB and all the key points."""
     if not len(found) or not shapes.has_details(found):
         return {name: without_details(found)}
     import shapely  # boxes need none of it
 
-    encoded = [each or b"" for each in shapely.to_wkb(found["outline"]).tolist()]
-    keypoints = [each for each in found["keypoints"] if each is not None]
-    arrays = (
-        without_details(found),
-        np.frombuffer(b"".join(encoded), np.uint8),
-        np.cumsum([len(each) for each in encoded], dtype="<i8").view(np.uint8),
-        np.concatenate([np.empty((0, 3)), *keypoints]),
-        np.array([0 if each is None else len(each) for each in found["keypoints"]]),
-        # Bytes are not compared with an earlier run's, as rounding can add a vertex. This is.
-        np.array(np.nansum(shapely.area(found["outline"])) / max(boxes.area(found["box"]).sum(), 1)),
-    )
+    parts = [each or b"" for each in shapely.to_wkb(found["outline"]).tolist()]
+    parts += [b"" if each is None else each.astype(_NUMBER).tobytes() for each in found["keypoints"].tolist()]
+    content = b"".join([np.fromiter(map(len, parts), _COUNT).tobytes(), *parts])
+    # Bytes are not compared with an earlier run's, as rounding can add a vertex. This is.
+    fill = np.nansum(shapely.area(found["outline"])) / max(boxes.area(found["box"]).sum(), 1)
+    arrays = without_details(found), np.frombuffer(content, np.uint8), np.array(fill)
     return dict(zip(arrays_of(name), arrays, strict=True))
 
 
 def restored(record: Mapping[str, np.ndarray], name: str, rows: np.ndarray | None = None) -> np.ndarray:
     """All of them, or only these rows, which saves decoding the others."""
-    plain, *others = arrays_of(name)
-    found = record[plain] if rows is None else record[plain][rows]
-    if others[0] not in record:
+    count, details = len(record[name]), record.get(arrays_of(name)[1])
+    found = record[name] if rows is None else record[name][rows]
+    if details is None:
         return found
     import shapely  # boxes need none of it
 
-    wkb, ends, keypoints, counts, _ = (record[each] for each in others)
-    found, rows = with_details(found), np.arange(len(counts)) if rows is None else rows
-    content, ends = wkb.tobytes(), np.append(0, ends.view("<i8"))
-    spans = zip(ends[rows].tolist(), ends[rows + 1].tolist(), strict=True)
-    found["outline"] = shapely.from_wkb(np.array([content[a:b] or None for a, b in spans], object))
-    stops = np.cumsum(counts)[rows]
-    for index in np.flatnonzero(counts[rows]).tolist():
-        found["keypoints"][index] = keypoints[stops[index] - counts[rows[index]] : stops[index]]
+    found, rows, content = with_details(found), np.arange(count) if rows is None else rows, details.tobytes()
+    sizes = np.frombuffer(content, _COUNT, 2 * count)
+    stops = sizes.nbytes + np.cumsum(sizes)
+    outlines, keypoints = np.column_stack([stops - sizes, stops]).reshape(2, count, 2)[:, rows]
+    found["outline"] = shapely.from_wkb(
+        np.array([content[a:b] or None for a, b in outlines.tolist()], object)
+    )
+    for index in np.flatnonzero(sizes[count + rows]).tolist():
+        found["keypoints"][index] = np.frombuffer(content[slice(*keypoints[index])], _NUMBER).reshape(-1, 3)
     return found

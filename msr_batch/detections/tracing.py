@@ -6,10 +6,9 @@ import cv2
 import numpy as np
 import shapely
 
-from msr_batch.detections import boxes
-
 _TOLERANCE = 0.4  # px, on top of the half pixel that smoothing may move an edge
 _TOLERANCE_SHARE = 0.04  # of area over perimeter, so that small and thin shapes keep their area
+_BOTH_BYTES = np.uint16(0x101)  # doubles a row more quickly than resizing does
 
 
 def trace(patches: Sequence[np.ndarray], origins: np.ndarray) -> np.ndarray:
@@ -27,10 +26,10 @@ def trace(patches: Sequence[np.ndarray], origins: np.ndarray) -> np.ndarray:
         return outlines
     owner, shell = np.array(owners), ~np.array(holes)
     points, ring, lengths = _smoothed(*_corners(contours))
-    perimeters = np.bincount(owner[ring], lengths, len(patches))
+    perimeters = np.bincount(owner, lengths, len(patches))
     tolerances = np.minimum(_TOLERANCE_SHARE * pixels[owner] / perimeters[owner], _TOLERANCE)
     points, ring = _simplified(points, ring, tolerances)
-    rings = shapely.linearrings(points + origins[owner[ring]], indices=ring)
+    rings = shapely.linearrings(points + origins[owner].take(ring, axis=0), indices=ring)
     polygons, owner = shapely.polygons(rings, indices=np.cumsum(shell) - 1), owner[shell]
     alone = np.bincount(owner)[owner] == 1
     outlines[owner[alone]] = polygons[alone]
@@ -57,22 +56,27 @@ def polygonal(shapes: np.ndarray) -> np.ndarray:
 
 def _contours(patch: np.ndarray) -> list[tuple[np.ndarray, bool]]:
     """Each shell and then its holes, at twice the size: OpenCV follows pixels' centres, not their edges."""
-    height, width = patch.shape
-    doubled = cv2.resize(patch.view(np.uint8), (2 * width, 2 * height), interpolation=cv2.INTER_NEAREST)
+    doubled = np.multiply(patch, _BOTH_BYTES, order="C").view(np.uint8).repeat(2, axis=0)
     contours, links = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     if len(contours) == 1:
         return [(contours[0], False)]
-    parent = links[0, :, 3]
-    order = np.lexsort((parent, np.where(parent < 0, np.arange(len(parent)), parent)))
-    return [(contours[index], parent[index] >= 0) for index in order]
+    places = [
+        (number if shell < 0 else shell, shell >= 0, number)
+        for number, shell in enumerate(links[0, :, 3].tolist())
+    ]
+    return [(contours[number], is_hole) for _, is_hole, number in sorted(places)]
 
 
 def _corners(contours: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The corners of the pixels' edges, as x + iy, and the ring of each."""
-    x, y = (np.concatenate(contours)[:, 0].T + 1) // 2
-    points, ring = x + 1j * y, boxes.runs(np.array([len(each) for each in contours]))[0]
+    points = ((np.concatenate(contours) + 1) >> 1).astype(np.float32).view(np.complex64).ravel()
+    ring = _rings(contours)
     moved = points != points[_neighbours(ring)[0]]
     return points[moved], ring[moved]
+
+
+def _rings(parts: list[np.ndarray]) -> np.ndarray:
+    return np.arange(len(parts)).repeat([len(each) for each in parts])
 
 
 def _neighbours(ring: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -87,16 +91,16 @@ def _neighbours(ring: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _smoothed(points: np.ndarray, ring: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Stairs become slopes through the middles of their edges, and true corners stay.
 
-    Gives points, their rings, and the length of the edge that each stands for.
+    Gives points, their rings, and the length of each ring.
     """
     before, after = _neighbours(ring)
     edge = points[after] - points
     length = np.abs(edge)
     step = (length == 1) & ((edge[before] * edge[after].conj()).real > 0)
     corner = ~(step | step[before])
-    kept = np.flatnonzero(np.column_stack([corner, np.ones(len(ring), bool)]))
-    both = np.column_stack([points, points + edge / 2]).ravel()[kept].astype(np.complex64)
-    return both.view(np.float32).reshape(-1, 2), ring[kept // 2], length[kept // 2] * (kept % 2)
+    smooth = (points + 0.5 * edge).repeat(1 + corner)
+    smooth[np.flatnonzero(corner) + np.arange(corner.sum())] = points[corner]
+    return smooth.view(np.float32).reshape(-1, 2), ring.repeat(1 + corner), np.bincount(ring, length)
 
 
 def _simplified(
@@ -107,4 +111,4 @@ def _simplified(
     for start, stop, tolerance in zip([0, *ends], ends, tolerances.tolist(), strict=False):
         fewer = cv2.approxPolyDP(points[start:stop], tolerance, True)
         rings.append(fewer if len(fewer) > 3 else points[start:stop, None])
-    return np.concatenate(rings)[:, 0], boxes.runs(np.array([len(each) for each in rings]))[0]
+    return np.concatenate(rings)[:, 0], _rings(rings)
