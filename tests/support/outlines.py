@@ -55,3 +55,19 @@ def ious(truth, found):
     """For each true shape, its best IoU."""
     shared = shapely.area(shapely.intersection(np.array(truth)[:, None], found))
     return (shared / (shapely.area(truth)[:, None] + shapely.area(found) - shared)).max(axis=1)
+
+
+def points(rgb):
+    found = blobs(rgb)[0]
+    return {"points": (found[:, :2] + found[:, 2:]) / 2}
+
+
+def poses(rgb):
+    """Two key points, at opposite corners."""
+    found = blobs(rgb)[0]
+    return {"boxes": found, "keypoints": found.reshape(-1, 2, 2)}
+
+
+def bright(rgb):
+    """Whatever is nearer white than black, however resampling has blended its edge."""
+    return masks(np.where(rgb > 132, LEAST_RED, 0).astype(np.uint8))
