@@ -1,7 +1,9 @@
 """A Python function as a detector of boxes or, given a stride, as a classifier of windows."""
 
+import copy
 import importlib
 import inspect
+import io
 import pickletools
 import sys
 import types
@@ -132,10 +134,21 @@ def _load(name: str, find: Callable[[], _Found], options: DetectorOptions) -> De
     return (FunctionClassifier if options.stride else FunctionDetector)(name, function, uses, options)
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """An Ultralytics model that has been tried holds a lock, in a part that it makes again."""
+        if not (returned.is_ultralytics_model(value) and value.predictor):
+            return super().reducer_override(value)
+        fresh = copy.copy(value)
+        fresh.predictor = None
+        return fresh.__reduce_ex__(cloudpickle.DEFAULT_PROTOCOL)
+
+
 def from_callable(function: Callable[..., Any]) -> Choice:
     name = getattr(function, "__name__", type(function).__name__)
     with _user_code(f"cannot send the detector {name} to the workers"):
-        pickled = cloudpickle.dumps(function)
+        _Pickler(file := io.BytesIO()).dump(function)
+    pickled = file.getvalue()
     module = getattr(function, "__module__", None) or ""
     return _choice(name, partial(_unpickle, pickled), pickled, _module_code(module))
 

@@ -83,6 +83,7 @@ def other_ways(name, image, threshold):
     """Our predictions from the same weights, without the export."""
     model = YOLO(f"{name}.pt")
     settings = {"imgsz": SIDE, "conf": threshold, "iou": 0.5, "verbose": False}
+    model(image, **settings)  # people try a model before they hand it over
     detectors = {
         "file": f"{name}.pt",
         "object": model,
