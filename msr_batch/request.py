@@ -119,9 +119,11 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         recipe.with_contents(detector),
         settings.resource,
     )
-    names = {
+    names: dict[str, Any] = {
         "sources": [storage.legible(each) if isinstance(each, str) else "ARRAY" for each in typed.sources]
     }
+    # The recipe has the user's function or model in a form that can be pickled.
+    names |= {} if isinstance(typed.detector, str) else {"detector": recipe.name}
     typed, chosen, settings = (each.model_copy(update=names) for each in (typed, chosen, settings))
     skipped = {source.name: why for source, why in unopened.items()}
     return Request(
