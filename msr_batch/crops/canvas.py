@@ -78,7 +78,7 @@ def _map_details(
     sightings["outline"] = outlines = details.moved(found["outline"], shift, scale)
     sightings["keypoints"] = details.moved_keypoints(found["keypoints"], shift, scale)
     rects = visible / scale
-    spilled = (boxes.room(shapely.bounds(outlines), rects) < 0).any(axis=1)
+    spilled = boxes.room(shapely.bounds(outlines), rects).min(axis=1) < 0
     if not spilled.any():
         return ~spilled
     # A mask that has run together with one in the next crop has a box that is partly the other's.

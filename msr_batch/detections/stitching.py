@@ -21,8 +21,9 @@ def fit(found: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     for pair in np.flatnonzero(_abut(common).any(axis=1)).tolist():
         a[pair], b[pair] = _contacts(found[[i[pair], j[pair]]], common[pair])
     a, b = polygonal(a), polygonal(b)
-    (shared, first), (_, second) = _meeting(a, b), _meeting(b, a)
-    return shared / np.maximum(first + second - shared, 1e-9)
+    shapely.prepare(shared := polygonal(shapely.intersection(a, b)))
+    both = np.nan_to_num(shapely.area(shared))
+    return both / np.maximum(_area_meeting(a, shared) + _area_meeting(b, shared) - both, 1e-9)
 
 
 def _abut(common: np.ndarray) -> np.ndarray:
@@ -31,7 +32,7 @@ def _abut(common: np.ndarray) -> np.ndarray:
 
 
 def _contacts(pair: np.ndarray, seam: np.ndarray) -> list[shapely.Geometry]:
-    """For two pieces whose crops abut: where along the seam each reaches it, as bars from one to the other."""
+    """For pieces whose crops abut: where along the seam each reaches it, as bars from one to the other."""
     axis, bounds = int(_abut(seam).argmax()), shapely.bounds(pair["outline"])
     before = pair["seen"][:, axis] < seam[axis]
     depths = np.where(before, bounds[:, axis + 2] - 0.5, bounds[:, axis] + 0.5)
@@ -47,13 +48,10 @@ def _contacts(pair: np.ndarray, seam: np.ndarray) -> list[shapely.Geometry]:
     return contacts
 
 
-def _meeting(own: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The area that each shares with the other, and that of its parts which share any."""
+def _area_meeting(own: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """Of each one's parts that hold some of what it shares."""
     parts, pair = shapely.get_parts(own, return_index=True)
-    shared = np.nan_to_num(shapely.area(shapely.intersection(parts, other[pair])))
-    return np.bincount(pair, shared, len(own)), np.bincount(
-        pair, shapely.area(parts) * (shared > 0), len(own)
-    )
+    return np.bincount(pair, shapely.area(parts) * shapely.intersects(shared[pair], parts), len(own))
 
 
 def stitched(pieces: np.ndarray) -> shapely.Geometry:

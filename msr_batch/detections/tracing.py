@@ -41,15 +41,23 @@ def trace(patches: Sequence[np.ndarray], origins: np.ndarray) -> np.ndarray:
 def valid(outlines: np.ndarray) -> np.ndarray:
     """Repaired in place, where a ring touches itself."""
     broken = ~shapely.is_valid(outlines) & ~shapely.is_missing(outlines)
-    outlines[broken] = polygonal(shapely.make_valid(outlines[broken]))
+    if broken.any():
+        # Buffering is several times quicker, but can drop one side of a ring that crosses itself.
+        repaired = shapely.buffer(outlines[broken], 0)
+        lost = ~np.isclose(
+            shapely.area(repaired), shapely.area(outlines[broken]), 1e-3, 0
+        ) | shapely.is_empty(repaired)
+        repaired[lost] = shapely.make_valid(outlines[broken][lost])
+        outlines[broken] = polygonal(repaired)
     return outlines
 
 
 def polygonal(shapes: np.ndarray) -> np.ndarray:
     """Without the lines and points that an overlay can leave, in place. None where no area is left."""
     for index in np.flatnonzero(shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION):
-        parts = shapely.get_parts(shapes[index])
-        shapes[index] = shapely.union_all(parts[shapely.area(parts) > 0])
+        parts = shapely.get_parts(shapely.get_parts(shapes[index]))
+        parts = parts[shapely.area(parts) > 0]
+        shapes[index] = parts[0] if len(parts) == 1 else shapely.MultiPolygon(list(parts))
     shapes[~(shapely.area(shapes) > 0)] = None
     return shapes
 

@@ -4,6 +4,7 @@ import pytest
 import shapely
 
 from msr_batch.detections.predictions import from_rows, with_masks
+from msr_batch.detections.tracing import valid
 
 
 def traced(mask, box=(0, 0, 1, 1)):
@@ -42,3 +43,8 @@ def test_patches_lie_at_their_origins_and_an_empty_one_leaves_the_box():
     first, second, third = with_masks(found, patches, np.array([[1, 2], [0, 0], [5, 6]]))["outline"]
     assert first.equals(shapely.box(1, 2, 2, 3)) and second is None and third.equals(shapely.box(5, 6, 8, 8))
     assert len(with_masks(found[:0], np.empty((0, 8, 8)))) == 0
+
+
+def test_repair_keeps_both_sides_of_a_ring_that_crosses_itself():
+    [repaired] = valid(np.array([shapely.Polygon([(0, 0), (4, 4), (4, 0), (0, 4)])]))
+    assert repaired.is_valid and repaired.area == 8
