@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
+from msr_batch.detections.ids import source_keys, spelled
 from msr_batch.detections.parquet import CORNERS
 from msr_batch.imagery.places.georeference import reproject
 from msr_batch.reviews.matching import Rows, match
@@ -63,7 +64,13 @@ def _drawn_row(verdict: Verdict, entry: dict[str, Any], schema: pa.Schema, ids: 
     if shape is not None and verdict.crs:
         systems = verdict.crs, json.dumps(crs)
         shape = shapely.transform(shape, lambda xy: np.column_stack(reproject(*systems, *xy.T)))
+    bounds = None if shape is None else dict(zip(("xmin", "ymin", "xmax", "ymax"), shape.bounds, strict=True))
     return dict(zip(CORNERS, verdict.box, strict=True)) | {
+        "id": spelled(source_keys([verdict.key]))[0].decode(),
+        "area_m2": verdict.size_m and verdict.size_m[0] * verdict.size_m[1],
+        "length_m": verdict.size_m and max(verdict.size_m),
+        "outline_px": shapely.box(*verdict.box).wkb,
+        "bbox": bounds,
         "source": entry["source"],
         "label": verdict.label,
         "class_id": ids.get(verdict.label),

@@ -36,6 +36,7 @@ class Verdict(BaseModel):
     new_label: str | None = None
     geometry: str | None = None  # of a drawn object, as WKT
     crs: str | None = None
+    size_m: tuple[float, float] | None = None  # its sides on the ground
     time: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
 
 

@@ -16,7 +16,7 @@ from msr_batch.locations import shown
 from msr_batch.output_folder.layer import Layer
 from msr_batch.report.colours import SALIENCY_COLOURS, rgb
 from msr_batch.report.result import Result
-from msr_batch.report.words import headline
+from msr_batch.report.words import class_name, headline
 from msr_batch.reviews import precision
 from msr_batch.viewer.drawing import Overlay
 from msr_batch.viewer.imagery import Imagery
@@ -123,8 +123,10 @@ class Answers:
         file = self._sheet.file_at(x, y)
         return {
             "classes": [
-                dict(zip(("name", "colour", "total", "here"), each, strict=True))
-                for each in zip(classes.names, classes.colours, total.tolist(), here.tolist(), strict=False)
+                {"name": name, "shown": class_name(name), "colour": colour, "total": all_of, "here": in_view}
+                for name, colour, all_of, in_view in zip(
+                    classes.names, classes.colours, total.tolist(), here.tolist(), strict=False
+                )
             ],
             "listed": [
                 self._brief("detections", row) for row in rows[first[np.argsort(scores[first])]].tolist()
@@ -179,7 +181,7 @@ class Answers:
         size = "{:.0f} \N{MULTIPLICATION SIGN} {:.0f} px".format(*np.hypot(*sides.T))
         if metres:
             size += ", {:.1f} \N{MULTIPLICATION SIGN} {:.1f} m".format(*np.hypot(*(sides * metres).T))
-        detected = self._classes.names[objects.label[number]]
+        detected = class_name(self._classes.names[objects.label[number]])
         more = {"box": box.tolist(), "size": size if sides.any() else None, "detected": detected}
         return self._brief(layer, number) | more | self._place(file, x, y)
 
@@ -235,7 +237,7 @@ class Answers:
     def _draw_detections(self, overlay: Overlay, chosen: Filter) -> None:
         """A confirmed one has a thick line, and a wrong one is grey and crossed out."""
         review, colours = self._review, list(map(rgb, self._classes.colours))
-        styles = [(_REJECTED, 1), *((colour, width) for colour in colours for width in (1, 3))]
+        styles = [(_REJECTED, 2), *((colour, width) for colour in colours for width in (2, 5))]
         rows = self._rows("detections", chosen, overlay.reach)
         state = review.state[rows]
         kinds = np.where(state == WRONG, 0, 1 + 2 * review.label[rows] + (state != OPEN))
@@ -264,7 +266,7 @@ class Answers:
         return {
             "layer": layer,
             "number": number,
-            "label": self._classes.names[label],
+            "label": class_name(self._classes.names[label]),
             "colour": self._classes.colours[label],
             "score": None if np.isnan(score) else score,
             "verdict": STATES[review.state[number]] if is_found and review.state[number] else None,

@@ -1,6 +1,6 @@
 """Transparent tiles with objects on them. The browser then moves only pictures, however many there are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -12,8 +12,8 @@ from msr_batch.viewer.sheet import TILE, Sheet, Tile, touching
 
 _DOT, _LEAST_SHAPE = 2, 9  # on the screen: a dot's radius, and the size from which an object has a shape
 _MARGIN = 12  # that a mark may reach past its box
-_EDGE = (0, 0, 0, 255)
-_SHADE = 150
+_EDGE = (0, 0, 0, 170)
+_SHADE = 125
 _SHIFT = 4  # bits after the point, in OpenCV's coordinates
 _FAR = 2**20
 Colour = Sequence[int]
@@ -42,13 +42,16 @@ class Overlay:
         """Each in the colour and width of its kind. A small one is a dot."""
         box = objects.box[rows]
         small = np.maximum(box[:, 2] - box[:, 0], box[:, 3] - box[:, 1]) * self._zoom < _LEAST_SHAPE
-        self._dots(boxes.centres(box[small]), kinds[small], [colour for colour, _ in styles])
-        rows, kinds = rows[~small], kinds[~small]
-        rings = {kind: list(self._rings(objects, rows[kinds == kind])) for kind in np.unique(kinds).tolist()}
+        dots, dot_kinds, rings = [boxes.centres(box[small])], [kinds[small]], {}
+        for kind in np.unique(kinds[~small]).tolist():
+            rings[kind], points = self._parts(objects, rows[~small & (kinds == kind)])
+            dots.append(points)
+            dot_kinds.append(np.full(len(points), kind))
         for kind, each in rings.items():
-            self._lines(each, _EDGE, styles[kind][1] + 2)
+            self._lines(each, _EDGE, styles[kind][1] + 1)
         for kind, each in rings.items():
             self._lines(each, (*styles[kind][0], 255), styles[kind][1])
+        self._dots(np.concatenate(dots), np.concatenate(dot_kinds), [colour for colour, _ in styles])
 
     def cross(self, box: np.ndarray, colour: Colour) -> None:
         large = box[(box[:, 2:] - box[:, :2]).max(axis=1, initial=0) * self._zoom >= _LEAST_SHAPE]
@@ -88,17 +91,23 @@ class Overlay:
         marks[placed[inside, 1], placed[inside, 0]] = kinds[inside] + 1
         inner, outer = (cv2.dilate(marks, _disc(each))[pad:-pad, pad:-pad] for each in (radius, pad))
         palette = np.array([_EDGE, *((*colour, 255) for colour in colours)], np.uint8)
-        cv2.copyTo(palette.take(inner.astype(int), axis=0), (outer > 0).view(np.uint8), self._image)
+        marked = outer > 0
+        self._image[marked] = palette[inner[marked].astype(int)]
 
-    def _rings(self, objects: Objects, rows: np.ndarray) -> Iterator[np.ndarray]:
+    def _parts(self, objects: Objects, rows: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """Their rings, ready to draw, and their key points on the sheet."""
         if not objects.has_shapes:
-            yield from self._fixed(objects.box[rows][:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
-            return
-        parts, shape = shapely.get_parts(objects.shapes(rows), return_index=True)
+            corners = objects.box[rows][:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+            return list(self._fixed(corners)), np.empty((0, 2))
+        parts, origins = objects.shapes(rows), self._sheet.files[objects.file[rows], :2]
+        for _ in range(2):  # a collection may hold multipolygons
+            parts, whole = shapely.get_parts(parts, return_index=True)
+            origins = origins[whole]
         rings, part = shapely.get_rings(parts, return_index=True)
         points, ring = shapely.get_coordinates(rings, return_index=True)
-        points += self._sheet.files[objects.file[rows[shape[part[ring]]]], :2]
-        yield from filter(len, np.split(self._fixed(points), np.flatnonzero(np.diff(ring)) + 1))
+        lines = np.split(self._fixed(points + origins[part[ring]]), np.flatnonzero(np.diff(ring)) + 1)
+        is_point = shapely.get_dimensions(parts) == 0
+        return list(filter(len, lines)), shapely.get_coordinates(parts[is_point]) + origins[is_point]
 
     def _lines(self, rings: list[np.ndarray], colour: Colour, width: int) -> None:
         cv2.polylines(self._image, rings, True, colour, width * self._density, cv2.LINE_AA, _SHIFT)

@@ -15,7 +15,10 @@ from msr_batch.output_folder.layer import Layer
 from msr_batch.report.colours import CLASS_COLOURS, class_colours
 from msr_batch.viewer.sheet import Sheet
 
-_COLUMNS = ("source", "label", "score", *CORNERS, "corners", "outline_px")
+_COLUMNS = ("source", "label", "score", *CORNERS, "corners")
+_DETAILS = ("outline_px", "keypoints")
+_BATCH = 2**13
+_SEEN = 0.5  # the least score of a key point that is drawn
 
 
 class Classes:
@@ -35,8 +38,8 @@ class Classes:
 
 
 def batches_of(layer: Layer, outlines: bool = True) -> Iterator[pa.Table]:
-    names = [name for name in _COLUMNS if name in layer.schema.names and (outlines or name != "outline_px")]
-    return layer.batches(names)
+    wanted = (*_COLUMNS, *_DETAILS) if outlines else _COLUMNS
+    return layer.batches([name for name in wanted if name in layer.schema.names], _BATCH)
 
 
 class Objects:
@@ -74,7 +77,7 @@ class Objects:
         return self._spill is not None
 
     def shapes(self, rows: np.ndarray) -> np.ndarray:
-        """Outlines or turned boxes, in the pixels of their files."""
+        """Outlines or turned boxes, and after them any key points, in the pixels of their files."""
         assert self._spill
         stored = []
         with self._lock:
@@ -98,8 +101,25 @@ class Objects:
         elif "corners" in batch.column_names:
             corners = np.asarray(batch["corners"].combine_chunks().flatten()).reshape(-1, 4, 2)
             stored, self.is_turned = shapely.to_wkb(shapely.polygons(corners)).tolist(), True
+        elif "keypoints" in batch.column_names:
+            stored = shapely.to_wkb(shapely.box(*(np.asarray(batch[name]) for name in CORNERS))).tolist()
         else:
             return np.empty(0, np.int32)
+        if "keypoints" in batch.column_names:
+            stored = _with_keypoints(stored, batch["keypoints"].combine_chunks())
         self._spill = self._spill or TemporaryFile()  # noqa: SIM115
         self._spill.writelines(stored)
         return np.fromiter(map(len, stored), np.int32, len(stored))
+
+
+def _with_keypoints(stored: list[bytes], keypoints: pa.ListArray) -> list[bytes]:
+    points, rows = (
+        np.asarray(keypoints.flatten()).reshape(-1, 3),
+        np.asarray(keypoints.value_parent_indices()),
+    )
+    seen, groups = points[:, 2] >= _SEEN, np.full(len(stored), shapely.MultiPoint())
+    if seen.any():
+        shapely.multipoints(points[seen, :2], indices=rows[::3][seen], out=groups)
+    return shapely.to_wkb(
+        shapely.geometrycollections(np.column_stack([shapely.from_wkb(stored), groups]))
+    ).tolist()

@@ -2,7 +2,6 @@
 
 import threading
 import uuid
-import zlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cached_property
@@ -14,7 +13,7 @@ import shapely
 from pydantic import BaseModel
 
 from msr_batch import storage
-from msr_batch.detections import boxes
+from msr_batch.detections import boxes, ids
 from msr_batch.detections.parquet import CORNERS
 from msr_batch.digest import digest
 from msr_batch.errors import SettingsError
@@ -23,7 +22,7 @@ from msr_batch.report.result import Result
 from msr_batch.reviews.matching import match
 from msr_batch.reviews.verdicts import Kind, Sitting, Verdict, read_verdicts
 from msr_batch.viewer.objects import Classes, Objects, batches_of
-from msr_batch.viewer.places import footprint
+from msr_batch.viewer.places import footprint, metres_per_pixel
 from msr_batch.viewer.sheet import Sheet, touching
 
 # What is known of a detection. One that is `drawn` has been replaced by a drawn object.
@@ -91,6 +90,7 @@ class Reviewing:
             raise SettingsError("that box is empty")
         shape = footprint(box - np.tile(frame[:2], 2), georeference)
         crs = georeference and georeference.crs_wkt
+        metres = metres_per_pixel(georeference, *(boxes.centres(box) - frame[:2]))
         verdict = Verdict(
             key=uuid.uuid4().hex,
             kind="drawn",
@@ -100,6 +100,7 @@ class Reviewing:
             label=label,
             geometry=shape.wkt,
             crs=crs_of(crs).to_string() if crs else None,
+            size_m=metres and ((box[2:] - box[:2]) * metres).round(3).tolist(),
         )
         with self._lock:
             self._put_drawing(len(self._drawings), verdict)
@@ -138,21 +139,10 @@ class Reviewing:
     @cached_property
     def _turns(self) -> np.ndarray:
         """A random order that comes from each detection's place, and so outlives a rerun."""
-        found, names = self.found, (storage.name_of(name).name for name in self._sheet.sources.names)
-        files, labels = (
-            np.array([zlib.crc32(name.encode()) for name in each], int)
-            for each in (names, self._classes.names)
-        )
+        found, names = self.found, [storage.name_of(name).name for name in self._sheet.sources.names]
+        labels = ids.source_keys(self._classes.names).view(np.int64)[found.label]
         cells = np.nan_to_num(boxes.centres(found.in_files(slice(None)))) // _CELL
-        columns = files[found.file], labels[found.label], *cells.astype(int).T
-        turns = np.zeros(len(found), np.uint64)
-        for column in columns:
-            turns = _mixed(turns + column.astype(np.uint64))
-        # Files of one name, such as two dates of a tile, may have objects in one place.
-        order = np.argsort(turns, kind="stable")
-        repeats = np.arange(len(order)) - np.searchsorted(turns[order], turns[order])
-        turns[order] = _mixed(turns[order] + repeats.astype(np.uint64))
-        return turns
+        return ids.distinct(ids.keys_of(ids.source_keys(names)[found.file], labels, cells))
 
     def _note(self, row: int, verdict: Verdict) -> None:
         self._verdicts[row], self.state[row] = verdict, STATES.index(verdict.kind)
@@ -185,11 +175,3 @@ class Reviewing:
 def _table(sources: Sequence[str | None], labels: Sequence[str], box: Any) -> pa.Table:
     texts = {"source": pa.array(sources, pa.string()), "label": pa.array(labels, pa.string())}
     return pa.table(texts | dict(zip(CORNERS, np.reshape(box, (-1, 4)).T.astype(float), strict=True)))
-
-
-def _mixed(values: np.ndarray) -> np.ndarray:
-    """SplitMix64's step, by Steele, Lea and Flood."""
-    values = values + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
-    return values ^ (values >> np.uint64(31))

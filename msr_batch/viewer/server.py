@@ -49,9 +49,7 @@ class Viewer:
         self._pools = {"imagery": ThreadPoolExecutor(4), "other": ThreadPoolExecutor(3)}
         self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
         self._closed = threading.Event()
-        threading.Thread(
-            target=self._loop.run_until_complete, args=[self._serve(sockets)], daemon=True
-        ).start()
+        threading.Thread(target=self._run, args=[sockets], daemon=True).start()
 
     def wait(self) -> None:
         """Until it is closed."""
@@ -82,6 +80,17 @@ class Viewer:
             f'<a href="{url}" target="_blank" rel="noreferrer">Open it in a tab of its own</a>'
         )
 
+    def _run(self, sockets: list) -> None:
+        """In a thread with a loop of its own, since a notebook's is busy."""
+        try:
+            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                runner.run(self._serve(sockets))
+            for pool in self._pools.values():
+                pool.shutdown(cancel_futures=True)
+            self._answers.close()
+        finally:
+            self._closed.set()
+
     async def _serve(self, sockets: list) -> None:
         routes = {
             r"(|[\w.]+\.\w+)": _File,
@@ -99,15 +108,9 @@ class Viewer:
         )
         server = httpserver.HTTPServer(application, max_body_size=_LARGEST_BODY)
         server.add_sockets(sockets)
-        try:
-            await self._stop.wait()
-            server.stop()
-            await server.close_all_connections()
-            for pool in self._pools.values():
-                pool.shutdown(cancel_futures=True)
-            self._answers.close()
-        finally:
-            self._closed.set()
+        await self._stop.wait()
+        server.stop()
+        await server.close_all_connections()
 
 
 class _Guarded(web.RequestHandler):
@@ -157,7 +160,7 @@ class _Guarded(web.RequestHandler):
             self.refuse(400, "; ".join(each["msg"] for each in error.errors()))
         except MsrBatchError as error:
             self.refuse(400 if isinstance(error, SettingsError) else 500, str(error))
-        except asyncio.CancelledError:
+        except asyncio.CancelledError:  # the viewer is closing
             self.is_wanted = False
         if not self.is_wanted:
             raise web.Finish

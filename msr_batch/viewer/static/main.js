@@ -1,7 +1,7 @@
 // Starts the page, and keeps its place, filters and selection in the address.
 
 import {ask, on, run, state} from "./page.js"
-import {fit, map} from "./map.js"
+import {atAnyZoom, fit, map} from "./map.js"
 import {select} from "./card.js"
 import {setFilter, setLayers, showTab, shownLayers} from "./panels.js"
 import "./review.js"
@@ -33,7 +33,7 @@ async function read() {
   const given = new URLSearchParams(location.hash.slice(1)), list = (name) => given.get(name)?.split(",")
   const [x, y, zoom, score] = ["x", "y", "zoom", "score"].map((name) => parseFloat(given.get(name)))
   const frame = run.frames[Number(given.get("scene"))]
-  if (frame && Number.isFinite(x + y)) map.setView([frame[1] + y, frame[0] + x], zoom || 0, {animate: false})
+  if (frame && Number.isFinite(x + y)) atAnyZoom(() => map.setView([frame[1] + y, frame[0] + x], zoom || 0, {animate: false}))
   else fit(run.start)
   setFilter(Number.isFinite(score) ? score : run.scores[0] - 1, list("hide")?.map(Number).filter(Number.isInteger) ?? [])
   setLayers(list("layers") ?? firstLayers)

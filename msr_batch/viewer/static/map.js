@@ -3,6 +3,7 @@
 import {$, all, complain, count, element, on, run, state} from "./page.js"
 
 const FINEST = 5
+const CARD = 350  // its width, with its margin
 const ORDER = ["imagery", "saliency", "searched", "detections", "false_alarms", "missed"]
 const FILTERED = ["detections", "false_alarms", "missed"]
 
@@ -15,7 +16,6 @@ export const map = L.map("map", {
   crs: L.extend({}, L.CRS.Simple, {transformation: new L.Transformation(1, 0, 1, 0)}),
   minZoom: coarsest,
   maxZoom: FINEST,
-  zoomSnap: 0.25,
   fadeAnimation: false,
   attributionControl: false,
 })
@@ -50,12 +50,22 @@ export function showLayers(names) {
   for (const name of ORDER) name === "imagery" || names.includes(name) ? layers[name].addTo(map) : layers[name].remove()
 }
 
-export const fit = (box) => map.fitBounds(boundsOf(box), {padding: [12, 12], animate: false})
+// Whole zooms are sharpest and quickest to draw, so the user gets those. A fit may lie between two.
+export function atAnyZoom(move) {
+  map.options.zoomSnap = 0.125
+  move()
+  map.options.zoomSnap = 1
+}
+
+export const fit = (box) => atAnyZoom(() => map.fitBounds(boundsOf(box), {padding: [12, 12], animate: false}))
 
 // Close enough to judge it, with its surroundings, at a zoom that blurs no pixel.
 export function goTo([x0, y0, x1, y1]) {
-  const wanted = Math.min(map.getSize().x, map.getSize().y) / 3.5 / Math.max(x1 - x0, y1 - y0, 24)
-  map.setView([(y0 + y1) / 2, (x0 + x1) / 2], Math.min(Math.floor(Math.log2(wanted)), 3), {animate: false})
+  const size = map.getSize(), wanted = Math.min(size.x, size.y) / 3.5 / Math.max(x1 - x0, y1 - y0, 24)
+  const zoom = Math.max(Math.min(Math.floor(Math.log2(wanted)), 3), coarsest)
+  // On a small map, the card would cover the middle.
+  const [left, up] = size.x > 2.8 * CARD ? [0, 0] : size.x > 1.7 * CARD ? [CARD / 2, 0] : [0, size.y / 4]
+  map.setView([(y0 + y1) / 2 + up / 2 ** zoom, (x0 + x1) / 2 + left / 2 ** zoom], zoom, {animate: false})
 }
 
 const marker = L.layerGroup().addTo(map)
@@ -70,7 +80,10 @@ function mark() {
 }
 on("selection", mark)
 map.on("zoomend", mark)
-map.on("moveend", () => $(".leaflet-tile-pane").classList.toggle("pixels", map.getZoom() >= 1))
+map.on("moveend", () => {
+  $(".leaflet-tile-pane").classList.toggle("pixels", map.getZoom() >= 1)
+  $(".leaflet-tile-pane").classList.toggle("between", !Number.isInteger(map.getZoom()))
+})
 
 const captions = L.layerGroup().addTo(map)
 

@@ -58,14 +58,14 @@ export function setFilter(minScore, hidden = state.filter.hidden) {
 }
 slider.oninput = () => setFilter(slider.value)
 
-function classRow({name, colour}, number) {
+function classRow({name, shown, colour}, number) {
   const box = element("input", {type: "checkbox"})
   box.onchange = () => {
     const others = state.filter.hidden.filter((each) => each !== number)
     setFilter(slider.value, box.checked ? others : [...others, number])
   }
   $("#class-names").append(element("option", {value: name}))
-  const label = element("label", {title: name}, box, swatch(colour), element("span", {}, name))
+  const label = element("label", {title: name}, box, swatch(colour), element("span", {}, shown))
   return element("tr", {hidden: true}, element("td", {}, label), element("td"), element("td"))
 }
 
@@ -92,7 +92,7 @@ function detectionRow(object) {
 }
 
 // A list that followed the map would vanish at the first click on it.
-let isListKept = false
+let isListKept = false, lastListed
 const releaseList = () => { isListKept = false }
 map.on("dragstart", releaseList)
 for (const name of ["wheel", "click", "keydown"]) $("main").addEventListener(name, releaseList, {capture: true, passive: true})
@@ -112,7 +112,6 @@ const refresh = oneAtATime(async () => {
   if (listed !== lastListed) $("#listed").replaceChildren(...view.listed.map(detectionRow))
   lastListed = listed
 })
-let lastListed
 map.on("moveend", refresh)
 layers.imagery.on("load", refresh)  // only then are its problems known
 on("filter verdict tab", refresh)

@@ -137,8 +137,8 @@ window.addEventListener("keydown", (event) => {
     else { setQueue(null); select(null); complain("") }
   }
   if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return
-  const row = /^[1-9]$/.test(event.key) && all("#classes tr:not([hidden]) span")[event.key - 1]
-  const action = row ? () => judge("relabelled", row.textContent) : KEYS[event.key.toLowerCase()]
+  const row = /^[1-9]$/.test(event.key) && all("#classes tr:not([hidden]) label")[event.key - 1]
+  const action = row ? () => judge("relabelled", row.title) : KEYS[event.key.toLowerCase()]
   if (!action) return
   event.preventDefault()
   event.stopPropagation()  // Leaflet takes 6 for a minus
