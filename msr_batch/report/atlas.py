@@ -14,6 +14,7 @@ from msr_batch.report.colours import SALIENCY_COLOURS, rgb
 from msr_batch.scorers.ranking import Ranking
 
 MOST_SCENES = 256
+CHIP_SIDE = 160  # of the close-ups beside it
 _PIXELS, _LONGEST, _GAP = 4e6, 4096, 6
 _BACKGROUND = (23, 30, 38)
 

@@ -21,6 +21,7 @@ columns.owners.forEach((owner, ring) => {
   const kind = pair(columns.size, owner).some(Boolean) ? "outline" : "outline dot";
   lines[columns.class[owner]][kind].push(`M${points.join(" ")}h.1z`);
 });
+map.classList.toggle("crowded", boxes.length > 5000);
 const groups = lines.map((kinds, number) => {
   const add = (parent, tag) => parent.appendChild(document.createElementNS(map.namespaceURI, tag));
   const group = add(byId("detections"), "g");
@@ -34,7 +35,7 @@ const groups = lines.map((kinds, number) => {
 });
 
 // The view never leaves the imagery, and has one scale for both axes.
-let view = {x: width / 2, y: height / 2, zoom: 1};
+let view = {x: width / 2, y: height / 2, zoom: 1}, marked;
 const fitted = () => Math.min(map.clientWidth / width, map.clientHeight / height);
 const scale = () => fitted() * view.zoom;
 const limited = zoom => clamp(zoom, 1, Math.max(MOST_ENLARGED / fitted(), 2));
@@ -48,6 +49,7 @@ function look(change) {
   view.y = within(view.y, down, height);
   map.setAttribute("viewBox", [view.x - across / 2, view.y - down / 2, across, down].join(" "));
   map.classList.toggle("zoomed", view.zoom > 1);
+  mark(marked);
 }
 
 function zoomBy(factor, {x, y} = view) {
@@ -55,9 +57,10 @@ function zoomBy(factor, {x, y} = view) {
   look({x: x + (view.x - x) * kept, y: y + (view.y - y) * kept, zoom});
 }
 
-function mark([x0, y0, x1, y1], room) {
-  const [across, down] = [x1 - x0 + 2 * room, y1 - y0 + 2 * room];
-  byId("marker").setAttribute("d", `M${x0 - room} ${y0 - room}h${across}v${down}h${-across}z`);
+function mark(box) {
+  marked = box;
+  const [x0, y0, x1, y1] = (box ?? []).map((edge, side) => edge + (side < 2 ? -REACH : REACH) / scale());
+  byId("marker").setAttribute("d", box ? `M${x0} ${y0}H${x1}V${y1}H${x0}z` : "");
 }
 
 function goTo([x0, y0, x1, y1], filled) {
@@ -67,7 +70,8 @@ function goTo([x0, y0, x1, y1], filled) {
 
 function choose(index) {
   byId("chosen").hidden = index < 0;
-  if (index < 0) return byId("marker").removeAttribute("d");
+  mark(boxes[index]);
+  if (index < 0) return;
   const [lon, lat] = Array.from(pair(columns.microdegrees, index), value => value / 1e6);
   const [x, y] = pair(columns.centre, index), size = pair(columns.size, index), onEarth = lat <= 90;
   const texts = {
@@ -82,7 +86,6 @@ function choose(index) {
   const chip = document.querySelector(`[data-detection="${index}"] svg`);
   byId("close-up").replaceChildren(...chip ? [chip.cloneNode(true)] : []);
   byId("chosen").classList.toggle("right", (view.x - boxes[index][0]) * scale() > map.clientWidth / 6);
-  mark(boxes[index], 10 / scale());
 }
 
 const pointed = event => new DOMPoint(event.clientX, event.clientY).matrixTransform(map.getScreenCTM().inverse());
@@ -141,7 +144,7 @@ each("[data-frame]", link => link.onclick = event => {
   const frame = link.dataset.frame.split(",").map(Number);
   goTo(frame, 0.9);
   choose(-1);
-  mark(frame, 0);
+  mark(frame);
   reveal();
 });
 each("[data-copy]", button => button.onclick = () => {

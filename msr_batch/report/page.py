@@ -16,9 +16,10 @@ from msr_batch.detections import shapes
 from msr_batch.detections.sightings import DETECTION
 from msr_batch.grid import Rect
 from msr_batch.report import layers, words
+from msr_batch.report.atlas import CHIP_SIDE
 from msr_batch.report.colours import SALIENCY_COLOURS
 from msr_batch.report.locating import Located, locate
-from msr_batch.report.pictures import CHIP_SIDE, DIMMED, Chip, Pictures
+from msr_batch.report.pictures import DIMMED, Chip, Pictures
 from msr_batch.report.rings import rings_of
 
 _MOST_ROWS = 500

@@ -16,7 +16,6 @@ from msr_batch.report.rings import Rings, rings_of
 from msr_batch.scorers.ranking import Ranking
 
 MOST_DRAWN = 40_000
-CHIP_SIDE = 160
 DIMMED = 0.5  # the share of its brightness that an unsearched area loses
 _MOST_POINTS = 200_000  # of the outlines on the atlas
 _OVERVIEW_SIDE = 1200
