@@ -6,22 +6,28 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from msr_batch import storage
-from msr_batch.config import WITHOUT_BETA, WITHOUT_MAP, EvaluateSettings, Settings
+from msr_batch.config import WITHOUT_BETA, WITHOUT_MAP, EvaluateSettings, ExportSettings, Settings
+from msr_batch.detections import boxes
 from msr_batch.engine.lease import Lease
 from msr_batch.engine.status import refuse_unfinished
 from msr_batch.errors import OutputError, SettingsError, explained
-from msr_batch.evaluation.classes import folded
 from msr_batch.evaluation.labels import read_labels
+from msr_batch.evaluation.measures import Matching
+from msr_batch.evaluation.mistakes import missed_layer
 from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.evaluation.tables import Tables
+from msr_batch.exports.chosen import Chosen
+from msr_batch.exports.marks import marks_of
 from msr_batch.imagery.scene import describe_all
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.source import Source
 from msr_batch.imagery.sources.stac.narrowing import Narrowing
 from msr_batch.output_folder.manifest import claim
-from msr_batch.output_folder.names import EVALUATION, STORE
+from msr_batch.output_folder.names import EVALUATION, MISTAKES, STORE
 from msr_batch.output_folder.replacing import replacing
 from msr_batch.report.result import Result
 from msr_batch.request import Request, read_request, with_detector_defaults
@@ -29,7 +35,7 @@ from msr_batch.request import Request, read_request, with_detector_defaults
 if TYPE_CHECKING:
     from msr_batch.engine.cluster import Client
 
-_SWEPT = {"scorer", "beta", "contrast", "resolution", "budget", "labels", "results"}
+_SWEPT = {"scorer", "beta", "contrast", "resolution", "budget", "labels", "results", "iou", "distance"}
 
 
 def evaluate_job(values: dict[str, Any], client: "Client | None") -> Evaluation:
@@ -51,34 +57,33 @@ def _score_run(values: dict[str, Any]) -> Evaluation:
     settings = EvaluateSettings.parse(**{"sources": list(searched)} | placing | values)
     if "detector" in settings.model_fields_set:
         raise SettingsError("give --results or --detector, not both")
-    headers_only = settings.model_copy(update={"bands": (1,), "stretch": (0, 1), "gsd": None})
+    headers_only = settings.model_copy(update={"bands": (1,), "stretch": (0, 1), "gsd": None, "zoom": None})
     named = find_sources(settings.sources, narrowing=Narrowing(settings.aoi, settings.dates))
     sources = [_as_searched(source, searched) for source in named]
     if strangers := {source.name for source in sources} - {entry["source"] for entry in searched.values()}:
         raise SettingsError(f"the run in {result.out} did not search {min(strangers)}")
     scenes, _ = describe_all(sources, headers_only)
-    numbers = {file.source.name: number for number, scene in enumerate(scenes) for file in scene.files}
-    corners = {file.source.name: file.corner_xy * 2 for scene in scenes for file in scene.files}
+    places = {file.source.name: (n, file.corner_xy) for n, scene in enumerate(scenes) for file in scene.files}
     labels = read_labels(settings.labels, scenes, boxes_of_masks=True)
+    chosen = Chosen(
+        result, ExportSettings.parse(format="parquet", min_score=settings.min_score, classes=settings.classes)
+    )
     claim(storage.absolute(settings.out), EVALUATION)
 
-    table = result.detections.to_pandas()
+    table = pa.concat_tables([chosen.schema.empty_table(), *chosen.batches()])
+    table = table.filter(pc.is_in(table["source"], pa.array(list(places))))
     known = {int(number): name for number, name in result.report["labels"].items()}
-    least = -np.inf if settings.min_score is None else settings.min_score
-    table = table[table["source"].isin(numbers) & (table["score"] >= least)]
-    if settings.classes:
-        asked = (known.get(int(name), name) if name.isdecimal() else name for name in settings.classes)
-        names = set(map(folded, asked))
-        if known and (unknown := names - set(map(folded, known.values()))):
-            raise SettingsError(f"--classes: the run's detector has no class {min(unknown)}")
-        table = table[table["label"].map(folded).isin(names)]
-    evaluation = Evaluation(settings.out, labels.problems)
+    matching = Matching(settings.iou, settings.distance)
+    evaluation = Evaluation(settings.out, [*chosen.notes(), *labels.problems], matching=matching)
     tables = Tables(evaluation, labels.objects, len(scenes), known, settings.class_blind)
-    box = table[["x_min", "y_min", "x_max", "y_max"]].to_numpy()
-    box = box + np.reshape([corners[name] for name in table["source"]], (-1, 4))
-    found, labelled = tables.objects(table["source"].map(numbers).to_numpy(int), box, table["label"].tolist())
-    tables.detection({}, float(result.report["window_share"]), found, table["score"].to_numpy(), labelled)
-    return tables.evaluation
+    marks = marks_of(table, places)
+    found, labelled = tables.objects(marks["scene"].astype(int), marks["box"], marks["label"].tolist())
+    false, missed = tables.detection(
+        {}, float(result.report["window_share"]), found, marks["score"], labelled
+    )
+    layers = missed_layer(labels.objects[missed], scenes, chosen.layer), table.filter(false)
+    evaluation.layers = dict(zip(MISTAKES, layers, strict=True))
+    return evaluation
 
 
 def _as_searched(source: Source, entries: dict[str, Any]) -> Source:
@@ -105,6 +110,12 @@ def _measure(values: dict[str, Any], client: "Client | None") -> Evaluation:
     variants = list(_variants(settings, request))
     if labels.masks and not wants_objects and (odd := set(WITHOUT_MAP) & set(settings.scorer)):
         raise SettingsError(f"--scorer {min(odd)} has no map to compare with masks; give a --detector too")
+    if (
+        flawless
+        and (settings.stride or "tuned" in settings.scorer)
+        and not boxes.area(labels.objects["box"]).all()
+    ):
+        raise SettingsError("points have no size, which tuned and --stride need; give a --detector too")
     if (lowest := min(settings.resolution)) < request.job.octaves.scales.min():
         raise SettingsError(f"--resolution {lowest:g} is below the coarsest octave; give more --octaves")
 
@@ -113,7 +124,8 @@ def _measure(values: dict[str, Any], client: "Client | None") -> Evaluation:
     from msr_batch.evaluation.scorers import ScorerComparison
     from msr_batch.search.window_scores import WindowScores
 
-    evaluation = Evaluation(settings.out, [*request.unopened.values(), *labels.problems])
+    problems = [*request.unopened.values(), *labels.problems]
+    evaluation = Evaluation(settings.out, problems, matching=Matching(settings.iou, settings.distance))
     with Lease(request.job.out) as lease, started(request, client, lease) as runner:
         scores = WindowScores(request, runner, {})
         if labels.masks:

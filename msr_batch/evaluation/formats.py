@@ -1,5 +1,7 @@
 """Read each format of labels."""
 
+import csv
+import io
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,15 +12,15 @@ from xml.etree import ElementTree
 
 import numpy as np
 import shapely
-import yaml
 
 from msr_batch import storage
-from msr_batch.detectors.protocol import numbered
+from msr_batch.class_names import read_names
 from msr_batch.errors import SourceError, explained
 from msr_batch.imagery.places.layers import in_pixels, read_layer
 from msr_batch.imagery.scene import Scene
 
 NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
+_IMAGE_FIELDS = ("image", "image_path", "source", "file", "filename")
 _CLASS_FIELDS = ("label", "class", "class_name", "category", "name")
 
 
@@ -32,6 +34,12 @@ class ImageLabels:
     size_xy: tuple[int, int] = (0, 0)  # if it is stated
     scene: int | None = None
     mask: str | None = None
+    points: set[int] = field(default_factory=set)  # which boxes are meant to have no size
+
+    def add_point(self, x: float, y: float, name: str) -> None:
+        self.points.add(len(self.boxes))
+        self.boxes.append((x, y, x, y))
+        self.classes.append(name)
 
 
 def _text(value: Any) -> str:
@@ -70,6 +78,30 @@ def _by_id(entries: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
         if (first := found.setdefault(_text(entry["id"]), entry)) != entry:
             raise ValueError(f"two entries have one id: {first!s:.100} and {entry!s:.100}")
     return found
+
+
+def read_points(file: str) -> list[ImageLabels]:
+    """A table of each point's image, its x and y in pixels, and perhaps its class."""
+    text = storage.read_bytes(file).decode("utf-8-sig").lstrip()
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    table = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    header, images = [name.strip().lower() for name in next(table, [])], dict[str, ImageLabels]()
+    source, kind = (
+        next((name for name in names if name in header), "") for names in (_IMAGE_FIELDS, _CLASS_FIELDS)
+    )
+    if not (source and header.count("x") == header.count("y") == 1):
+        raise ValueError("its first line must name the columns image, x and y, and may name label")
+    for cells in (cells for cells in table if "".join(cells).strip()):
+        row = dict(zip(header, map(str.strip, cells), strict=False))
+        try:
+            if "".join(cells[len(header) :]).strip():
+                raise ValueError
+            name, x, y = row[source], float(row["x"]), float(row["y"])
+        except (KeyError, ValueError):
+            found = f"line {table.line_num} is {delimiter.join(cells)!r:.80}"
+            raise ValueError(f"{found}; it needs an image, and x and y as in 12.5") from None
+        images.setdefault(name, ImageLabels([name])).add_point(x, y, row.get(kind, "") if kind else "")
+    return list(images.values())
 
 
 def read_voc(file: str) -> ImageLabels:
@@ -130,7 +162,7 @@ def yolo_names(folder: str) -> dict[int, str]:
         present = {name.lower(): name for name in _listing(above)}
         if name := next((present[name] for name in NAME_FILES if name in present), None):
             with explained(SourceError, f"cannot read the class names in {above}/{name}"):
-                return _names_in(f"{above}/{name}")
+                return read_names(f"{above}/{name}")
     return {}
 
 
@@ -142,19 +174,8 @@ def _listing(folder: str) -> list[str]:
     return [name for name in NAME_FILES if storage.exists(f"{folder}/{name}")]
 
 
-def _names_in(file: str) -> dict[int, str]:
-    text = storage.read_bytes(file).decode("utf-8-sig")
-    if storage.suffix(file) in (".yaml", ".yml"):
-        names = (yaml.load(text, yaml.BaseLoader) or {}).get("names", ())
-    else:
-        names = list(filter(str.strip, text.splitlines()))
-    if isinstance(names, str):
-        raise ValueError("`names` must be a list, or give a name for each number")
-    return numbered(names)
-
-
 def read_vector(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iterator[ImageLabels]:
-    layer = read_layer(file)
+    layer = read_layer(file, points=True)
     columns = {str(column).strip().lower(): column for column in layer.columns}
     column = next((columns[name] for name in _CLASS_FIELDS if name in columns), None)
     classes = list(map(_text, layer[column].astype(object).fillna(""))) if column else [""] * len(layer)
@@ -166,7 +187,12 @@ def read_vector(file: str, scenes: Sequence[Scene], problems: list[str]) -> Iter
         held = np.flatnonzero(shapely.area(parts) > 0).tolist()
         for index in held:
             seen[index] += parts[index].area / placed[index].area
-        names = [classes[index] for index in held]
-        yield ImageLabels([], list(shapely.bounds(parts[held])), names, scene=number)
+        image = ImageLabels([], list(shapely.bounds(parts[held])), [classes[n] for n in held], scene=number)
+        marked = np.flatnonzero(shapely.get_dimensions(shapes) == 0)
+        points, owner = shapely.get_coordinates(parts[marked], return_index=True)
+        for (x, y), index in zip(points, marked[owner].tolist(), strict=True):
+            seen[index] = 1
+            image.add_point(x, y, classes[index])
+        yield image
     for index in (index for index in range(len(layer)) if seen[index] < 0.9):
         problems.append(f"{file}: feature {index + 1} lies {'partly ' * bool(seen[index])}outside the images")

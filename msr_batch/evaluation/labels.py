@@ -91,6 +91,8 @@ def _joined(objects: np.ndarray, frames: np.ndarray) -> np.ndarray:
     joined = objects[np.unique(which, return_index=True)[1]]
     np.minimum.at(joined["box"][:, :2], which, objects["box"][:, :2])
     np.maximum.at(joined["box"][:, 2:], which, objects["box"][:, 2:])
+    points = np.bincount(which, boxes.area(objects["box"])) == 0  # which stay points
+    joined["box"][points] = np.tile(boxes.centres(joined["box"][points]), 2)
     np.logical_and.at(joined["ignored"], which, objects["ignored"])
     return joined
 
@@ -109,7 +111,7 @@ def _with_duplicates(problems: list[str], objects: np.ndarray, scenes: Sequence[
         for scene, box, name, _ in repeats
     ]
     count = f"duplicate labels: {len(repeats):,} of {len(counted):,}"
-    return [f"{count}. Each counts as a further object, which lowers tpr and ap", *problems, *places]
+    return [f"{count}. Each counts as a further object, which lowers recall and AP", *problems, *places]
 
 
 def _files(location: str, scenes: Sequence[Scene]) -> list[str]:
@@ -124,7 +126,8 @@ def _files(location: str, scenes: Sequence[Scene]) -> list[str]:
         name, suffix = storage.name_of(file).name.lower(), storage.suffix(file)
         if not (file in images or name[0] == "." or name in formats.NAME_FILES or name.endswith(".aux.xml")):
             by_kind["masks" if suffix in _MASKS else "layers" if suffix in _LAYERS else suffix].append(file)
-    kinds = [kind for kind in (".xml", ".txt", ".json", "layers") if kind in by_kind] or ["masks"]
+    kinds = [kind for kind in (".xml", ".txt", ".json", "layers") if kind in by_kind]
+    kinds = kinds or [".csv" if ".csv" in by_kind and "masks" not in by_kind else "masks"]
     if len(kinds) > 1:
         raise ValueError(f"it holds labels of several kinds ({', '.join(kinds)})")
     if kinds[0] not in by_kind:
@@ -142,12 +145,16 @@ def _read(
         yield from formats.read_vector(file, scenes, problems)
     elif suffix in _MASKS:
         yield ImageLabels([file], mask=file)
+    elif suffix == ".csv":
+        yield from formats.read_points(file)
     elif suffix == ".xml":
         yield formats.read_voc(file)
     elif suffix == ".txt":
         yield formats.read_yolo(file, names_in(file.rpartition("/")[0]))
     else:
-        raise ValueError("give COCO .json, YOLO .txt, Pascal VOC .xml, a vector layer or masks")
+        raise ValueError(
+            "give COCO .json, YOLO .txt, Pascal VOC .xml, a vector layer, a .csv of points or masks"
+        )
 
 
 def _placed(
@@ -162,10 +169,17 @@ def _placed(
         width, height = image.size_xy
         problems.append(f"{file} says that {title} is {width} x {height} px, and it is not")
     rows = []
-    for whole, name, ignored in zip(box, image.classes, image.ignored or [False] * len(box), strict=True):
+    labelled = zip(box, image.classes, image.ignored or [False] * len(box), strict=True)
+    for index, (whole, name, ignored) in enumerate(labelled):
         part = boxes.intersection(whole, bounds)
         what = f"{file}: the box {whole.round(1).tolist()}"
-        if not boxes.area(part):
+        if index in image.points:
+            if (part != whole).any():
+                problems.append(
+                    f"{file}: the point {whole[:2].tolist()} lies outside {title}, and was left out"
+                )
+                continue
+        elif not boxes.area(part):
             problems.append(f"{what} is empty or lies outside {title}, and was left out")
             continue
         if boxes.room(whole, bounds).min() < -_OVERHANG:

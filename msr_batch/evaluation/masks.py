@@ -19,7 +19,7 @@ _LARGEST_MASK = 2**28  # pixels, if its objects are wanted
 def open_mask(location: str, like: Scene) -> Scene:
     mask = describe(find_sources([location])[0], SceneOptions(bands=("all",), stretch="none"))
     if mask.header.bounds() != like.header.bounds() or like.zoom_xy != (1, 1):
-        raise ValueError(f"a mask must have the size of its image, {like.name}, and does not go with --gsd")
+        raise ValueError(f"a mask must have the size of its image, {like.name}, with no --gsd or --zoom")
     return mask
 
 

@@ -1,6 +1,6 @@
 """The thesis's measures of selection and of detection, and Boudissa's of saliency maps."""
 
-from math import sqrt
+from math import floor, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,26 @@ class Objects(NamedTuple):
 
     box: np.ndarray
     group: np.ndarray
+
+
+class Matching(NamedTuple):
+    """When a detection finds a label. A point and a box match if the box holds the point."""
+
+    iou: float = boxes.MATCH
+    distance: float = 10  # px, between two points
+
+    def pairs(self, found: Objects, labels: Objects) -> boxes.Pairs:
+        """All that match, the best first."""
+        found_point, label_point = boxes.area(found.box) == 0, boxes.area(labels.box) == 0
+        reach = found.box + found_point[:, None] * self.distance * boxes.OUTWARD
+        i, j = boxes.touching_pairs(reach, labels.box, found.group, labels.group)
+        a, b, points = found.box[i], labels.box[j], found_point[i].astype(int) + label_point[j]
+        overlap, apart = boxes.iou(a, b), np.hypot(*(boxes.centres(a) - boxes.centres(b)).T)
+        shared = boxes.intersection(a, b)
+        tests = overlap >= self.iou, (shared[:, :2] <= shared[:, 2:]).all(axis=1), apart <= self.distance
+        kept = np.flatnonzero(np.choose(points, tests))
+        kept = kept[np.argsort(np.where(points, apart, -overlap)[kept], kind="stable")]
+        return i[kept], j[kept]
 
 
 def needed_shares(window_shares: np.ndarray, matched: np.ndarray, objects: int) -> np.ndarray:
@@ -37,17 +57,37 @@ def wilson(share: float, count: int) -> tuple[float, float]:
     return max(middle - reach, 0), min(middle + reach, 1)
 
 
-def judge(found: Objects, scores: np.ndarray, labels: Objects, ignored: np.ndarray) -> np.ndarray:
-    """As COCO does, the surest first: 1 for a true detection, 0 for a false one, -1 for an ignored one."""
+def judge(
+    found: Objects, scores: np.ndarray, labels: Objects, ignored: np.ndarray, matching: Matching
+) -> tuple[np.ndarray, np.ndarray]:
+    """As COCO does, the surest first: 1 for a true detection, 0 for a false one, -1 for an ignored one.
+
+    Also marks the labels that were missed.
+    """
     counted, crowds = (Objects(labels.box[chosen], labels.group[chosen]) for chosen in (~ignored, ignored))
-    verdicts = np.zeros(len(scores), int)
+    verdicts, missed = np.zeros(len(scores), int), ~ignored
     i, j = boxes.touching_pairs(found.box, crowds.box, found.group, crowds.group)
     in_crowd = boxes.area(boxes.intersection(found.box[i], crowds.box[j]))
-    verdicts[i[in_crowd >= boxes.MATCH * boxes.area(found.box[i])]] = -1
-    i, j = boxes.matching_pairs(found.box, counted.box, found.group, counted.group)
+    verdicts[i[in_crowd >= matching.iou * boxes.area(found.box[i])]] = -1
+    i, j = matching.pairs(found, counted)
     order = np.lexsort((i, -scores[i]))
-    verdicts[i[order][boxes.first_come(i[order], len(scores) + j[order])]] = 1
-    return verdicts
+    taken = order[boxes.first_come(i[order], len(scores) + j[order])]
+    verdicts[i[taken]], missed[np.flatnonzero(~ignored)[j[taken]]] = 1, False
+    return verdicts, missed
+
+
+def best_f1(verdicts: np.ndarray, scores: np.ndarray, objects: int) -> tuple[float, float | None]:
+    """The best F1 of any threshold, and the roundest threshold that gives it."""
+    true, false = running_counts(verdicts, scores)
+    if not true.any():
+        return 0.0, None
+    falling = np.sort(scores[verdicts >= 0])[::-1]
+    is_cut = np.append(np.diff(falling) < 0, True)  # no threshold parts equal scores
+    best = int(np.argmax(f1 := is_cut * 2 * true / (true + false + objects)))
+    score = float(falling[best])
+    below = falling[best + 1] if best + 1 < len(falling) else score - 0.01
+    rounded = (floor(score * 10**digits) / 10**digits for digits in range(1, 10))
+    return float(f1[best]), next((each for each in rounded if below < each <= score), score)
 
 
 def running_counts(verdicts: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,17 +8,37 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from msr_batch.detections.formats import write_table
-from msr_batch.locations import shown
+from msr_batch.evaluation.measures import Matching
+from msr_batch.output_folder.names import wrote
 
 FORMAT_VERSION = 1
 _PLOTS = {
-    "tradeoff": ("Window selection rate (WSR)", "Objects lost to selection (SFNR)"),
-    "detection": ("False positives per image", "True positive rate"),
-    "octaves": ("Scale of the octave", "Windows"),
+    "tradeoff": ("Share of the windows searched", "Share of the objects lost by skipping"),
+    "detection": ("False alarms per image", "Recall: share of the labels found"),
+    "octaves": ("Scale", "Windows"),
     "saliency": ("Recall", "Precision"),
 }
+_VARIANT = {name: name for name in ("scorer", "beta", "contrast", "resolution")}
+# The columns that are printed, and their headings. The files keep the short names that programs read.
+_PRINTED = {
+    "tradeoff": _VARIANT | {
+        "class": "class", "objects": "objects", "wsr": "searched", "sfnr": "lost", "lower": "at least",
+        "upper": "at most",
+    },
+    "detection": _VARIANT | {
+        "wsr": "searched", "class": "class", "objects": "labels", "found": "found", "missed": "missed",
+        "false_alarms": "false alarms", "tpr": "recall", "precision": "precision", "f1": "F1", "ap": "AP",
+        "best_f1": "best F1", "best_min_score": "at --min-score",
+    },
+    "saliency": _VARIANT | {
+        "images": "images", "max_f": "best F", "precision": "precision", "recall": "recall",
+    },
+}  # fmt: skip
+_SHARES = ("wsr", "sfnr", "lower", "upper", "tpr", "precision", "recall", "f1", "ap", "best_f1", "max_f")
 _POINTS, _ROWS_SHOWN, _PROBLEMS_SHOWN = 400, 24, 5
 
 
@@ -28,6 +48,8 @@ class Evaluation:
     problems: list[str]
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
     curves: dict[str, dict[str, list[list[float]]]] = field(default_factory=lambda: defaultdict(dict))
+    layers: dict[str, pa.Table] = field(default_factory=dict)  # by the name of their file
+    matching: Matching = field(default_factory=Matching)
 
     def add_curve(self, plot: str, name: str, x: np.ndarray, y: np.ndarray) -> None:
         kept = np.unique(np.linspace(0, len(x) - 1, _POINTS).round().astype(int)) if len(x) else slice(None)
@@ -38,26 +60,33 @@ class Evaluation:
             write_table(folder / f"{name}.csv", list(rows[0]), (list(row.values()) for row in rows))
         for name, curves in self.curves.items():
             (folder / f"{name}.png").write_bytes(_plot(name, curves))
+        for name, layer in self.layers.items():
+            pq.write_table(layer, folder / name, compression="zstd")
 
     def to_json(self) -> str:
-        content = {"problems": self.problems, "tables": self.tables, "curves": self.curves}
+        content: dict[str, Any] = {"problems": self.problems, "tables": self.tables, "curves": self.curves}
+        content |= self.matching._asdict()
         return json.dumps({"version": FORMAT_VERSION} | content, allow_nan=False)
 
     def __repr__(self) -> str:
         lines = []
-        for rows in filter(None, map(self.tables.get, ("tradeoff", "detection", "saliency"))):
-            lines += [*_aligned(rows[:_ROWS_SHOWN]), *["..."] * (len(rows) > _ROWS_SHOWN), ""]
+        for name, headings in _PRINTED.items():
+            if rows := self.tables.get(name):
+                lines += [*_aligned(rows[:_ROWS_SHOWN], headings), *["..."] * (len(rows) > _ROWS_SHOWN), ""]
         lines += [f"Note: {problem}." for problem in self.problems[:_PROBLEMS_SHOWN]]
         if len(self.problems) > _PROBLEMS_SHOWN:
             lines.append(f"evaluation.json lists all {len(self.problems)} notes.")
-        return "\n".join([*lines, f"Wrote tables and plots to {shown(self.out)}"])
+        files = [*(f"{name}.csv" for name in self.tables), *(f"{name}.png" for name in self.curves)]
+        return "\n".join([*lines, wrote([*files, *self.layers, "evaluation.json"], self.out)])
 
 
-def _aligned(rows: list[dict[str, Any]]) -> list[str]:
-    def cell(value: Any) -> str:
-        return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+def _aligned(rows: list[dict[str, Any]], headings: dict[str, str]) -> list[str]:
+    def cell(name: str, value: Any) -> str:
+        return "" if value is None else f"{value:.1%}" if name in _SHARES else str(value)
 
-    cells = [list(rows[0]), *([cell(value) for value in row.values()] for row in rows)]
+    # The share searched says little of a finished run, whose rows have no scorer.
+    names = [name for name in headings if name in rows[0] and (name != "wsr" or "scorer" in rows[0])]
+    cells = [[headings[name] for name in names], *([cell(name, row[name]) for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 

@@ -6,7 +6,7 @@ from itertools import chain, compress, product
 import numpy as np
 
 from msr_batch.config import Settings
-from msr_batch.detections import boxes
+from msr_batch.detections import boxes, shapes
 from msr_batch.detections.merge import merge
 from msr_batch.engine.task import Task
 from msr_batch.errors import SettingsError
@@ -59,13 +59,14 @@ class ScorerComparison:
         self.found = findings.detections if self.slicing.packs else findings.sightings
         self.octave, self.box = findings.in_octave(self.found)
         found, labels = self._objects(self.found)
-        self.matching, self.matched = boxes.matching_pairs(found.box, labels.box, found.group, labels.group)
+        self.matching, self.matched = self.tables.evaluation.matching.pairs(found, labels)
         blank = dict.fromkeys(("scorer", "beta", "contrast", "resolution"))
         self._add_detection(blank, 1.0, findings.detections)
 
     def _objects(self, found: np.ndarray) -> tuple:
         names = [self.scores.request.labels.get(label, str(label)) for label in found["label"].tolist()]
-        return self.tables.objects(found["scene"], found["box"], names)
+        box = np.where(shapes.is_point(found)[:, None], np.tile(boxes.centres(found["box"]), 2), found["box"])
+        return self.tables.objects(found["scene"], box, names)
 
     def _add_detection(self, variant: Variant, wsr: float, found: np.ndarray) -> None:
         detections, labels = self._objects(found)

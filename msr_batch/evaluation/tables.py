@@ -66,30 +66,43 @@ class Tables:
 
     def detection(
         self, variant: Variant, wsr: float, found: Objects, scores: np.ndarray, labels: Objects
-    ) -> None:
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Marks the false detections, and the missed labels."""
         ignored = self.labels["ignored"]
-        verdicts = measures.judge(found, scores, labels, ignored)
+        verdicts, missed = measures.judge(found, scores, labels, ignored, self.evaluation.matching)
         kinds, counted = labels.group // self._scenes, int((~ignored).sum())
         rows = []
         for kind in np.unique(kinds[~ignored]).tolist():
             own, objects = found.group // self._scenes == kind, int(((kinds == kind) & ~ignored).sum())
-            true, false = measures.running_counts(verdicts[own], scores[own])
-            ap = measures.average_precision(true, false, objects)
-            rows.append(self._row(self.labels["name"][kinds == kind][0], objects, true, false) | {"ap": ap})
-        true, false = measures.running_counts(verdicts, scores)
+            rows.append(self._row(self.labels["name"][kinds == kind][0], objects, verdicts[own], scores[own]))
         mean_ap = float(np.mean([row["ap"] for row in rows])) if rows else None
-        rows = [self._row(_ALL, counted, true, false) | {"ap": mean_ap}, *rows * (len(rows) > 1)]
+        rows = [self._row(_ALL, counted, verdicts, scores) | {"ap": mean_ap}, *rows * (len(rows) > 1)]
         self.evaluation.tables["detection"] += [variant | {"wsr": wsr} | row for row in rows]
         label = "no selection" if variant else "the run"
         if wsr < 1 and name_of(variant):
-            label = f"{name_of(variant)} at {wsr:.0%} WSR"
+            label = f"{name_of(variant)} at {wsr:.0%} searched"
+        true, false = measures.running_counts(verdicts, scores)
         fppi, tpr = np.append(0, false) / self._scenes, np.append(0, true) / max(counted, 1)
         self.evaluation.add_curve("detection", label, fppi, tpr)
+        return verdicts == 0, missed
 
-    def _row(self, name: str, objects: int, true: np.ndarray, false: np.ndarray) -> dict[str, Any]:
-        hits, others = int(true.max(initial=0)), int(false.max(initial=0))
-        tpr, fppi, precision = hits / max(objects, 1), others / self._scenes, hits / max(hits + others, 1)
-        return {"class": name, "objects": objects, "tpr": tpr, "fppi": fppi, "precision": precision}
+    def _row(self, name: str, objects: int, verdicts: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
+        hits, others = int((verdicts == 1).sum()), int((verdicts == 0).sum())
+        best, threshold = measures.best_f1(verdicts, scores, objects)
+        return {
+            "class": name,
+            "objects": objects,
+            "tpr": hits / max(objects, 1),
+            "fppi": others / self._scenes,
+            "precision": hits / max(hits + others, 1),
+            "ap": measures.average_precision(*measures.running_counts(verdicts, scores), max(objects, 1)),
+            "found": hits,
+            "missed": objects - hits,
+            "false_alarms": others,
+            "f1": 2 * hits / max(hits + others + objects, 1),
+            "best_f1": best,
+            "best_min_score": threshold,
+        }
 
     def octaves(
         self, variant: Variant, scales: np.ndarray, counts: np.ndarray, budgets: Sequence[float]
@@ -102,7 +115,7 @@ class Tables:
                 for scale, windows, selected in rows
             ]
         self.evaluation.curves["octaves"].setdefault("all windows", [scales.tolist(), counts[:, 0].tolist()])
-        label = f"{name_of(variant)} at {budgets[0]:.0%} WSR"
+        label = f"{name_of(variant)} at {budgets[0]:.0%} searched"
         self.evaluation.add_curve("octaves", label, scales, counts[:, 1])
 
 

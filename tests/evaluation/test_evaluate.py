@@ -2,13 +2,17 @@
 
 import csv
 import json
+from pathlib import Path
 
 import cv2
+import geopandas
 import numpy as np
 import pytest
+import shapely
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from support.scenes import DETECTORS, SQUARES, camouflage, ground, plant, scatter, write
+from rasterio import Affine
+from support.scenes import DETECTORS, SQUARES, TRANSFORM, camouflage, ground, plant, scatter, write
 
 import msr_batch
 from msr_batch.evaluation import measures
@@ -39,8 +43,8 @@ def evaluate(client, tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_average_precision_is_that_of_pycocotools(seed):
+@pytest.mark.parametrize(("seed", "iou"), [(0, 0.5), (1, 0.5), (2, 0.5), (3, 0.75), (4, 0.75)])
+def test_average_precision_is_that_of_pycocotools(seed, iou):
     rng = np.random.default_rng(seed)
     corners, scene, kind = rng.uniform(0, 150, (60, 2)), rng.integers(3, size=60), rng.integers(2, size=60)
     box, crowd = np.hstack([corners, corners + rng.uniform(10, 50, (60, 2))]), rng.random(60) < 0.1
@@ -56,7 +60,7 @@ def test_average_precision_is_that_of_pycocotools(seed):
 
     names = np.array(["a", "b"])
     tables = Tables(
-        Evaluation("", []),
+        Evaluation("", [], matching=measures.Matching(iou)),
         np.array(list(zip(scene, box, names[kind], crowd, strict=True)), LABEL),
         3,
         {},
@@ -64,7 +68,54 @@ def test_average_precision_is_that_of_pycocotools(seed):
     )
     detections, labels = tables.objects(scene[picks], found, names[kind[picks]])
     tables.detection({}, 1, detections, scores, labels)
-    assert tables.evaluation.tables["detection"][0]["ap"] == pytest.approx(theirs.stats[1])
+    assert tables.evaluation.tables["detection"][0]["ap"] == pytest.approx(
+        theirs.stats[1 if iou == 0.5 else 2]
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_threshold_beats_that_of_the_best_f1(seed):
+    rng = np.random.default_rng(seed)
+    scores = rng.random(80).round(2 + seed % 2 * 4)
+    verdicts = np.where(rng.random(80) < 0.1, -1, rng.random(80) < scores)
+
+    def f1(least):
+        true, false = (((verdicts == kind) & (scores >= least)).sum() for kind in (1, 0))
+        return 2 * true / (true + false + 60)
+
+    best, threshold = measures.best_f1(verdicts, scores, 60)
+    assert best == pytest.approx(f1(threshold)) == max(map(f1, scores))
+
+
+def test_points_match_the_boxes_that_hold_them_and_the_points_nearby():
+    found = np.array([[0, 0, 20, 20], [50, 50, 50, 50], [58, 50, 58, 50], [95, 95, 95, 95]], float)
+    labels = np.array([[21, 5, 21, 5], [19, 5, 19, 5], [57, 50, 57, 50], [96, 90, 120, 120]], float)
+    sides = (measures.Objects(each, np.zeros(4, int)) for each in (found, labels))
+    assert np.transpose(measures.Matching(distance=5).pairs(*sides)).tolist() == [[2, 2], [0, 1]]
+
+
+@pytest.mark.parametrize("labels", ["points.gpkg", "points.csv"])
+def test_points_on_a_mosaic_give_misses_and_false_alarms_as_layers(evaluate, run, tmp_path, labels):
+    pixels = plant(ground(400, 200), [(30, 30, 50, 50), (194, 100, 214, 120), (300, 40, 320, 60)])
+    for x in (0, 200):
+        write(tmp_path / f"{x}.tif", pixels[:, x : x + 200], transform=TRANSFORM * Affine.translation(x, 0))
+    result, points = run(tmp_path), [(35, 45), (196, 110), (350, 150)]
+    places = [shapely.Point(TRANSFORM * point) for point in points]
+    geopandas.GeoSeries(places, crs=32631).to_crs(4326).to_file(tmp_path / "points.gpkg")
+    rows = [f"{x // 200 * 200}.tif;{x % 200};{y}" for x, y in points]
+    (tmp_path / "points.csv").write_text("\r\n".join(["\ufeffImage;X;Y", *rows, ";;"]), "utf-8")
+    scored = evaluate(results=result.out, labels=tmp_path / labels)
+    [row] = scored.tables["detection"]
+    assert (row["found"], row["missed"], row["false_alarms"]) == (2, 1, 1)
+    missed, false = (
+        geopandas.read_parquet(f"{scored.out}/{name}.parquet") for name in ("missed", "false_alarms")
+    )
+    assert missed.geometry[0].distance(places[2]) < 0.01 and missed.crs == 32631
+    assert (missed.source[0], missed.x_min[0]) == (str(tmp_path / "200.tif"), pytest.approx(150))
+    assert false.x_min.tolist() == [100] and "false alarms" in str(scored)
+    assert all(path.name in str(scored) for path in Path(scored.out).glob("[defm]*.*[tvg]"))
+    strict = evaluate(results=result.out, labels=tmp_path / labels, min_score="0.1,0=0.99")
+    assert strict.tables["detection"][0]["missed"] == 3
 
 
 def test_sfnr_is_equations_4_1_to_4_5():
