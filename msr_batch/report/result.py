@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from msr_batch.output_folder.layer import Layer
+    from msr_batch.viewer.server import Viewer
 
 FORMAT_VERSION = 1  # of report.json
 
@@ -68,6 +69,12 @@ class Result:
             ax.yaxis.set_inverted(True)
         ax.set_title(headline(self.report)[0], parse_math=False)
         return ax
+
+    def view(self, **options: Any) -> "Viewer":
+        """The run at full resolution, to look at and review. It takes the options of `msr_batch.view`."""
+        from msr_batch import view
+
+        return view(self, **options)
 
     def to_supervision(self, source: str | None = None) -> Any:
         """One file's detections as `supervision.Detections`. A run of one scene needs no `source`."""
