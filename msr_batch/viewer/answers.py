@@ -102,7 +102,7 @@ class Answers:
         return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGBA2BGRA))[1].tobytes()
 
     @validate_call
-    def view(self, box: Box, chosen: Filter, surest_first: bool = False) -> Answer:
+    def view(self, box: Box, chosen: Filter, zoom: int = 0, surest_first: bool = False) -> Answer:
         """Counts, the first detections and the scenes in a part of the sheet."""
         review, classes, frames = self._review, self._classes, self._sheet.frames
         drawn, kept = review.drawn, review.shown(Filter(min_score=chosen.min_score)) & (review.state != WRONG)
@@ -135,6 +135,7 @@ class Answers:
             "captions": [(scene, self._sheet.sources.scene_names[scene]) for scene in scenes]
             if len(scenes) <= _CAPTIONS and len(frames) > 1
             else [],
+            "unopened": any(self._imagery.is_unshown(scene, zoom) for scene in scenes[:_LISTED]),
             "metres": None if file is None else metres_per_pixel(*self._on_ground(file, x, y)),
             "problems": [problem for scene in scenes if (problem := self._imagery.problems.get(scene))][:3],
         }

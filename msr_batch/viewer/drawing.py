@@ -15,7 +15,8 @@ _MARGIN = 12  # that a mark may reach past its box
 _EDGE = (0, 0, 0, 170)
 _SHADE = 125
 _SHIFT = 4  # bits after the point, in OpenCV's coordinates
-_FAR = 2**20
+_FAR, _PORTION = 2**20, 2**16
+_MOST_CIRCLES = 1000
 Colour = Sequence[int]
 
 
@@ -40,25 +41,31 @@ class Overlay:
         self, objects: Objects, rows: np.ndarray, kinds: np.ndarray, styles: Sequence[tuple[Colour, int]]
     ) -> None:
         """Each in the colour and width of its kind. A small one is a dot."""
-        box = objects.box[rows]
-        small = np.maximum(box[:, 2] - box[:, 0], box[:, 3] - box[:, 1]) * self._zoom < _LEAST_SHAPE
-        dots, dot_kinds, rings = [boxes.centres(box[small])], [kinds[small]], {}
+        dots, small, rings = self._no_dots(), np.zeros(len(rows), bool), {}
+        for part in _portions(len(rows)):
+            box = objects.box[rows[part]]
+            small[part] = self._is_small(box)
+            self._mark(dots, boxes.centres(box[small[part]]), kinds[part][small[part]])
         for kind in np.unique(kinds[~small]).tolist():
             rings[kind], points = self._parts(objects, rows[~small & (kinds == kind)])
-            dots.append(points)
-            dot_kinds.append(np.full(len(points), kind))
+            self._mark(dots, points, np.full(len(points), kind))
         for kind, each in rings.items():
             self._lines(each, _EDGE, styles[kind][1] + 1)
         for kind, each in rings.items():
             self._lines(each, (*styles[kind][0], 255), styles[kind][1])
-        self._dots(np.concatenate(dots), np.concatenate(dot_kinds), [colour for colour, _ in styles])
+        self._paint(dots, [colour for colour, _ in styles])
 
     def cross(self, box: np.ndarray, colour: Colour) -> None:
-        large = box[(box[:, 2:] - box[:, :2]).max(axis=1, initial=0) * self._zoom >= _LEAST_SHAPE]
+        large = box[~self._is_small(box)]
         strokes = self._fixed(large[:, [[0, 1], [2, 3], [2, 1], [0, 3]]]).reshape(-1, 2, 2)
         self._lines(list(strokes), (*colour, 255), 1)
 
     def encircle(self, box: np.ndarray, colour: Colour) -> None:
+        """Where there are too many for that, they are dots."""
+        if len(box) > _MOST_CIRCLES:
+            self._mark(dots := self._no_dots(), boxes.centres(box), np.zeros(len(box), int))
+            self._paint(dots, [colour])
+            return
         radii = np.hypot(*(box[:, 2:] - box[:, :2]).T) / 2 + 6 / self._zoom
         turn = np.exp(2j * np.pi * np.arange(40) / 40)
         circles = boxes.centres(box)[:, None] + radii[:, None, None] * np.column_stack([turn.real, turn.imag])
@@ -72,26 +79,34 @@ class Overlay:
 
     def _covered(self, box: np.ndarray) -> np.ndarray:
         """By sums of their corners, which takes no longer for large boxes than for small."""
-        placed = self._placed(box[touching(box, self._tile.box)].reshape(-1, 2, 2))
-        x0, y0, x1, y1 = np.rint(placed).clip(0, self._side).astype(int).reshape(-1, 4).T
-        side = self._side + 1
-        up, down = (np.concatenate([y0 * side + a, y1 * side + b]) for a, b in ((x0, x1), (x1, x0)))
-        steps = np.bincount(up, minlength=side**2) - np.bincount(down, minlength=side**2)
+        rows, side = np.flatnonzero(touching(box, self._tile.box)), self._side + 1
+        steps = np.zeros(side**2, np.int32)
+        for part in _portions(len(rows)):
+            placed = self._placed(box[rows[part]].reshape(-1, 2, 2))
+            x0, y0, x1, y1 = np.rint(placed).clip(0, self._side).astype(int).reshape(-1, 4).T
+            for x, y, step in ((x0, y0, 1), (x1, y0, -1), (x0, y1, -1), (x1, y1, 1)):
+                np.add.at(steps, y * side + x, np.int32(step))
         return steps.reshape(side, side).cumsum(axis=0).cumsum(axis=1)[:-1, :-1] > 0
 
-    def _dots(self, centres: np.ndarray, kinds: np.ndarray, colours: Sequence[Colour]) -> None:
+    def _is_small(self, box: np.ndarray) -> np.ndarray:
+        return np.maximum(box[:, 2] - box[:, 0], box[:, 3] - box[:, 1]) * self._zoom < _LEAST_SHAPE
+
+    def _no_dots(self) -> np.ndarray:
+        """For the centre of each dot, its kind from 1. Its margin is for those that reach into the tile."""
+        return np.zeros((self._side + 2 * _MARGIN,) * 2, np.uint16)
+
+    def _mark(self, dots: np.ndarray, centres: np.ndarray, kinds: np.ndarray) -> None:
+        x, y = np.floor(self._placed(centres)).astype(int).T + _MARGIN
+        inside = (np.minimum(x, y) >= 0) & (np.maximum(x, y) < len(dots))
+        dots[y[inside], x[inside]] = kinds[inside] + 1
+
+    def _paint(self, dots: np.ndarray, colours: Sequence[Colour]) -> None:
         """Where they crowd, the later kind shows, which is the rarer class."""
-        if not len(centres):
+        if not dots.any():
             return
-        radius = (_DOT + (self._zoom >= 1)) * self._density
-        pad = radius + self._density
-        placed = np.floor(self._placed(centres)).astype(int) + pad
-        inside = ((placed >= 0) & (placed < self._side + 2 * pad)).all(axis=1)
-        marks = np.zeros((self._side + 2 * pad,) * 2, np.uint16)
-        marks[placed[inside, 1], placed[inside, 0]] = kinds[inside] + 1
-        inner, outer = (cv2.dilate(marks, _disc(each))[pad:-pad, pad:-pad] for each in (radius, pad))
-        palette = np.array([_EDGE, *((*colour, 255) for colour in colours)], np.uint8)
-        marked = outer > 0
+        radius, tile = (_DOT + (self._zoom >= 1)) * self._density, (slice(_MARGIN, -_MARGIN),) * 2
+        inner, outer = (cv2.dilate(dots, _disc(each))[tile] for each in (radius, radius + self._density))
+        palette, marked = np.array([_EDGE, *((*colour, 255) for colour in colours)], np.uint8), outer > 0
         self._image[marked] = palette[inner[marked].astype(int)]
 
     def _parts(self, objects: Objects, rows: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
@@ -118,6 +133,11 @@ class Overlay:
     def _fixed(self, points: np.ndarray) -> np.ndarray:
         """OpenCV's whole numbers are the centres of pixels."""
         return np.rint((self._placed(points) - 0.5).clip(-_FAR, _FAR) * 2**_SHIFT).astype(np.int32, order="C")
+
+
+def _portions(count: int) -> list[slice]:
+    """So that a tile of a whole job takes little memory."""
+    return [slice(start, start + _PORTION) for start in range(0, count, _PORTION)]
 
 
 def _disc(radius: int) -> np.ndarray:

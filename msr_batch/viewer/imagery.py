@@ -21,7 +21,6 @@ from msr_batch.report.result import Result
 from msr_batch.viewer.sheet import TILE, Sheet, Tile
 
 _BACKGROUND, _NOT_SHOWN, _FAILED = (14, 18, 24), (58, 66, 78), (110, 36, 44)
-_FEW_SCENES, _LEAST_SIDE = 64, 96  # of more scenes, one is opened only when it is this large on the screen
 _MOST_PIXELS = 2**27  # that are read for one scene's part of a tile
 _SCENES_KEPT = 1024
 
@@ -37,6 +36,7 @@ class Imagery:
         self._locks = defaultdict[int, threading.Lock](threading.Lock)
         self._readers: dict[int, tuple[int, Reader]] = {}  # by thread
         self.problems: dict[int, str] = {}  # by scene
+        self._too_costly: set[tuple[int, int]] = set()  # scenes and zooms
 
     def tile(self, tile: Tile) -> tuple[np.ndarray, bool]:
         """RGB, and whether all of it could be read."""
@@ -48,8 +48,8 @@ class Imagery:
                 self.problems[scene], pixels[place.yx], is_sound = str(error), _FAILED, False
         return pixels, is_sound
 
-    def is_too_small(self, scene: int, zoom: int) -> bool:
-        return len(self._scenes) > _FEW_SCENES and max(self._sheet.scene_rect(scene)) * 2**zoom < _LEAST_SIDE
+    def is_unshown(self, scene: int, zoom: int) -> bool:
+        return self._sheet.is_too_small(scene, zoom) or (scene, zoom) in self._too_costly
 
     def georeference(self, scene: int) -> Georeference | None:
         return self._scene(scene).header.georeference
@@ -60,11 +60,12 @@ class Imagery:
         self._folder.cleanup()
 
     def _read(self, scene: int, level: int, rect: Rect) -> np.ndarray:
-        if self.is_too_small(scene, -level):
+        if self._sheet.is_too_small(scene, -level):
             return np.array(_NOT_SHOWN)
         reader = self._reader(scene)
         stored = max(each for each in reader.levels if each <= level)
         if rect.area * 4 ** (level - stored) > _MOST_PIXELS:
+            self._too_costly.add((scene, -level))
             return np.array(_NOT_SHOWN)
         patch = reader.read(0.5**level, rect.clip(reader.scene.header.bounds(level)))
         if patch.cover is None:

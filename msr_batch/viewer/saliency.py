@@ -42,6 +42,8 @@ class Saliency:
         image = np.zeros((TILE, TILE, 4), np.uint8)
         with explained(OutputError, f"cannot read the saliency in {self._store}"):
             for scene, part, place in self._sheet.parts(tile):
+                if self._sheet.is_too_small(scene, tile.zoom):
+                    continue
                 if (scores := self._under(scene, part, 2.0**tile.zoom)) is not None:
                     image[place.yx] = self._colours[scores.view(np.uint16)]
         return image

@@ -10,6 +10,7 @@ from msr_batch.reviews.sources import Sources
 TILE = 512
 _STEP = 64  # scenes start on multiples of this, so that their reduced levels fit the tiles
 _WIDTH_TO_HEIGHT = 1.4
+_FEW_SCENES, _LEAST_SIDE = 64, 96
 
 
 class Tile(NamedTuple):
@@ -42,6 +43,10 @@ class Sheet:
 
     def scene_rect(self, scene: int) -> Rect:
         return Rect(0, 0, *(self.frames[scene, 2:] - self.frames[scene, :2]).tolist())
+
+    def is_too_small(self, scene: int, zoom: int) -> bool:
+        """Among many, one is not worth opening until it is large enough on the screen."""
+        return len(self.frames) > _FEW_SCENES and max(self.scene_rect(scene)) * 2**zoom < _LEAST_SIDE
 
     def parts(self, tile: Tile) -> list[tuple[int, Rect, Rect]]:
         """Each scene under it, with the part of that scene at the tile's scale, and its place in the tile."""

@@ -1,5 +1,6 @@
 """The viewer's server: its guards, its tiles, and the verdicts that it stores."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -258,3 +259,20 @@ def test_the_mistakes_of_an_evaluation_are_layers(out, view, tmp_path):
     viewer = view(out, evaluation=tmp_path)
     assert tile(viewer, "missed")[9, 15].all() and not tile(viewer, "false_alarms").any()
     assert at(viewer, 9, 9, ["missed", "false_alarms"])["label"] == "kite"
+
+
+def test_of_many_scenes_only_those_that_are_large_on_the_screen_are_opened(finished, out, view):
+    report = finished.report | {"scenes": list(finished.report["scenes"])}
+    report["scenes"] += [
+        report["scenes"][1] | {"source": f"{n}.tif", "files": ["gone.tif"]} for n in range(300)
+    ]
+    (out / "report.json").write_text(json.dumps(report))
+    viewer, everything = view(out), {"box": [0, 0, 10**5, 10**5], "chosen": ALL}
+    frames = shapely.box(*np.transpose(ask(viewer, "run")["frames"]))
+    assert shapely.union_all(frames).area == shapely.area(frames).sum() == 1536**2 + 301 * 700 * 500
+    tile(viewer, "imagery", -5)
+    far = ask(viewer, "view", zoom=-5, **everything)
+    assert far["unopened"] and not far["problems"]
+    tile(viewer, "imagery", -2, 1)
+    assert "gone.tif" in ask(viewer, "view", zoom=-2, **everything)["problems"][0]
+    assert ask(viewer, "scenes", containing="299.tif")["count"] == 1

@@ -99,12 +99,13 @@ for (const name of ["wheel", "click", "keydown"]) $("main").addEventListener(nam
 on("filter tab", releaseList)
 
 const refresh = oneAtATime(async () => {
-  const asked = {box: boxOf(map.getBounds()), chosen: state.filter, surest_first: $("#order").value === "sure"}
-  const view = await ask("view", asked)
+  const asked = {box: boxOf(map.getBounds()), zoom: Math.round(map.getZoom()), surest_first: $("#order").value === "sure"}
+  const view = await ask("view", {...asked, chosen: state.filter})
   showClasses(view.classes)
   showCaptions(view.captions)
   showScale(view.metres)
   $("#problems").textContent = view.problems.map((problem) => `The red area is not shown: ${problem}`).join("\n")
+  $("#unopened").hidden = !view.unopened
   if (isListKept) return
   $("#listed-words").textContent = view.count > view.listed.length
     ? `The first ${view.listed.length} of ${count(view.count)} in view.` : `${count(view.count)} in view.`
