@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pyproj
 
 from msr_batch import storage
+from msr_batch.detections.parquet import FORMAT_VERSION
 from msr_batch.errors import OutputError, explained
 
 if TYPE_CHECKING:
@@ -33,12 +34,15 @@ class Layer:
     @cached_property
     def schema(self) -> pa.Schema:
         with self._opened(self.parts[0]) as file:
-            return file.schema_arrow
+            schema = file.schema_arrow
+        if json.loads(schema.metadata.get(b"msr_batch", "{}")).get("version", 0) > FORMAT_VERSION:
+            raise OutputError(f"a newer msr-batch wrote {self.location}; upgrade to read it")
+        return schema
 
     @cached_property
     def crs(self) -> pyproj.CRS | None:
-        crs = json.loads(self.schema.metadata[b"geo"])["columns"]["geometry"]["crs"]
-        return crs and pyproj.CRS.from_json_dict(crs)
+        crs = json.loads(self.schema.metadata[b"geo"])["columns"]["geometry"].get("crs", "OGC:CRS84")
+        return crs and pyproj.CRS.from_user_input(crs)
 
     def batches(self, columns: Sequence[str] | None = None, rows: int = 2**15) -> Iterator[pa.Table]:
         """Only one is in memory at a time."""

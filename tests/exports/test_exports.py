@@ -177,6 +177,15 @@ def test_a_folder_of_parts_reads_as_one_file(results):
     assert msr_batch.open_result(out).detections == whole and tops(out) == before
 
 
+def test_a_newer_layer_is_refused(results):
+    rows = pq.read_table(path := results() / "detections.parquet")
+    pq.write_table(
+        rows.replace_schema_metadata(rows.schema.metadata | {b"msr_batch": '{"version": 99}'}), path
+    )
+    with pytest.raises(msr_batch.MsrBatchError, match="a newer msr-batch"):
+        tops(path.parent)
+
+
 def test_a_layer_that_fails_half_way_leaves_no_export(results, monkeypatch):
     out, batches = results(), Layer.batches
 
