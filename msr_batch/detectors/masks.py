@@ -29,10 +29,13 @@ def from_logits(found: np.ndarray, grids: np.ndarray, size_xy: Size) -> None:
 
 def from_box_grids(found: np.ndarray, grids: np.ndarray, size_xy: Size) -> None:
     """Each has a grid of probabilities that spans its box, as Mask R-CNN has before it pastes them."""
-    side = max(size_xy)
-    rects = np.nan_to_num(found["box"]).clip(-side, 2 * side).round().astype(int)
-    sizes = np.maximum(rects[:, 2:] - rects[:, :2], 1).tolist()
-    patches = [cv2.resize(grid.astype(np.float32), size) for grid, size in zip(grids, sizes, strict=True)]
+    corners = np.nan_to_num(found["box"])
+    rects = np.floor(corners + np.array([0, 0, 1, 1])).clip(0, np.tile(size_xy, 2)).astype(int)
+    patches = []
+    for grid, box, rect in zip(grids.astype(np.float32), corners, rects, strict=True):
+        step = (box[2:] - box[:2]) / grid.shape[::-1]
+        placing = np.column_stack([np.diag(step), box[:2] - rect[:2] + (step - 1) / 2])
+        patches.append(cv2.warpAffine(grid, placing, np.maximum(rect[2:] - rect[:2], 1).tolist()))
     predictions.with_masks(found, patches, rects[:, :2])
 
 
