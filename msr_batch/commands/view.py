@@ -1,9 +1,11 @@
 """`msr-batch view`: serve a finished run to a browser on this machine."""
 
 import os
+import warnings
 from typing import Any
 
 from rasterio.env import set_gdal_config
+from rasterio.errors import NotGeoreferencedWarning
 
 from msr_batch.errors import SettingsError
 from msr_batch.report.result import Result
@@ -19,6 +21,8 @@ def view_run(result: Result, port: int = 0, evaluation: Any = None) -> Viewer:
         raise SettingsError(f"--port must be 0 to 65535, not {port}")
     if "GDAL_CACHEMAX" not in os.environ:
         set_gdal_config("GDAL_CACHEMAX", _GDAL_CACHE)
+    # For good: each reading thread silences it for a moment, and would restore it under another.
+    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
     answers = Answers(result, evaluation and os.fspath(evaluation))
     try:
         return Viewer(answers, port)

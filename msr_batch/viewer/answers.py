@@ -238,7 +238,7 @@ class Answers:
     def _draw_detections(self, overlay: Overlay, chosen: Filter) -> None:
         """A confirmed one has a thick line, and a wrong one is grey and crossed out."""
         review, colours = self._review, list(map(rgb, self._classes.colours))
-        styles = [(_REJECTED, 2), *((colour, width) for colour in colours for width in (2, 5))]
+        styles = [(_REJECTED, 2), *((colour, width) for colour in colours for width in (2, 4))]
         rows = self._rows("detections", chosen, overlay.reach)
         state = review.state[rows]
         kinds = np.where(state == WRONG, 0, 1 + 2 * review.label[rows] + (state != OPEN))

@@ -17,7 +17,6 @@ from tornado import httpserver, netutil, web
 from xstatic.pkg import leaflet
 
 from msr_batch.errors import MsrBatchError, SettingsError, explained
-from msr_batch.imagery.formats.gdal_raster import unplaced_is_fine
 from msr_batch.viewer.answers import Answers
 from msr_batch.viewer.sheet import Tile
 
@@ -53,9 +52,8 @@ class Viewer:
 
     def wait(self) -> None:
         """Until it is closed."""
-        with unplaced_is_fine():  # each thread silences it too, and would otherwise restore it under another
-            while not self._closed.wait(1):  # Windows hears Ctrl-C only between waits
-                pass
+        while not self._closed.wait(1):  # Windows hears Ctrl-C only between waits
+            pass
 
     def close(self) -> None:
         """Every verdict has been saved already."""

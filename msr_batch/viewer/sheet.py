@@ -10,7 +10,8 @@ from msr_batch.reviews.sources import Sources
 TILE = 512
 _STEP = 64  # scenes start on multiples of this, so that their reduced levels fit the tiles
 _WIDTH_TO_HEIGHT = 1.4
-_FEW_SCENES, _LEAST_SIDE = 64, 96
+_FEW_SCENES, _FEW_SMALL_SCENES, _FEW_PIXELS = 64, 256, 2**29
+_LEAST_SIDE = 96
 
 
 class Tile(NamedTuple):
@@ -36,6 +37,8 @@ class Sheet:
         files = np.array([(entry["width"], entry["height"]) for entry in sources.entries]).reshape(-1, 2)
         sizes = np.zeros((len(sources.scene_names), 2), int)
         np.maximum.at(sizes, sources.scenes, files + sources.offsets.astype(int))
+        are_small = sizes.prod(axis=1).sum() <= _FEW_PIXELS
+        self._are_many = len(sizes) > (_FEW_SMALL_SCENES if are_small else _FEW_SCENES)
         corners = _in_rows(sizes)
         self.frames = np.hstack([corners, corners + sizes])
         starts = corners[sources.scenes] + sources.offsets
@@ -46,7 +49,7 @@ class Sheet:
 
     def is_too_small(self, scene: int, zoom: int) -> bool:
         """Among many, one is not worth opening until it is large enough on the screen."""
-        return len(self.frames) > _FEW_SCENES and max(self.scene_rect(scene)) * 2**zoom < _LEAST_SIDE
+        return self._are_many and max(self.scene_rect(scene)) * 2**zoom < _LEAST_SIDE
 
     def parts(self, tile: Tile) -> list[tuple[int, Rect, Rect]]:
         """Each scene under it, with the part of that scene at the tile's scale, and its place in the tile."""

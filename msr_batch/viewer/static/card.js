@@ -3,7 +3,7 @@
 import {$, all, ask, element, on, state, tell} from "./page.js"
 import {goTo} from "./map.js"
 
-const ORIGINS = {drawn: "Drawn by hand", missed: "A label that was missed", false_alarms: "A false alarm"}
+const ORIGINS = {drawn: "Drawn in a review", missed: "A label that was missed", false_alarms: "A false alarm"}
 const VERDICTS = {right: "Right", wrong: "Wrong", relabelled: "Another class", drawn: "Replaced by a drawn box"}
 
 export const canJudge = () => ["detections", "drawn"].includes(state.selected?.layer)

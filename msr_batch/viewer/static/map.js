@@ -64,8 +64,8 @@ export function goTo([x0, y0, x1, y1]) {
   const size = map.getSize(), wanted = Math.min(size.x, size.y) / 3.5 / Math.max(x1 - x0, y1 - y0, 24)
   const zoom = Math.max(Math.min(Math.floor(Math.log2(wanted)), 3), coarsest)
   // On a small map, the card would cover the middle.
-  const [left, up] = size.x > 2.8 * CARD ? [0, 0] : size.x > 1.7 * CARD ? [CARD / 2, 0] : [0, size.y / 4]
-  map.setView([(y0 + y1) / 2 + up / 2 ** zoom, (x0 + x1) / 2 + left / 2 ** zoom], zoom, {animate: false})
+  const left = size.x < 2.8 * CARD && getComputedStyle($("#card")).position !== "fixed" ? CARD / 2 : 0
+  map.setView([(y0 + y1) / 2, (x0 + x1) / 2 + left / 2 ** zoom], zoom, {animate: false})
 }
 
 const marker = L.layerGroup().addTo(map)
