@@ -17,6 +17,7 @@ from urllib.parse import quote, urlsplit
 import fsspec
 
 from msr_batch import outages
+from msr_batch.engine.pulse import pulse
 from msr_batch.errors import MsrBatchError, SettingsError
 from msr_batch.locations import shown
 
@@ -178,6 +179,9 @@ def gdal_path(location: str) -> str:
 def gdal_options() -> dict[str, Any]:
     """For the files that GDAL fetches itself: those that a mosaic names by /vsis3/."""
     options: dict[str, Any] = {"GDAL_HTTP_MAX_RETRY": 4, "GDAL_HTTP_RETRY_DELAY": 0.5}
+    if pulse.get():  # in a task, where the files have been read before: pauses that add up to over 5 minutes
+        options |= {"GDAL_HTTP_MAX_RETRY": 8, "GDAL_HTTP_RETRY_DELAY": 1}
+        options["GDAL_HTTP_RETRY_CODES"] = "0,429,500,502,503,504"  # 0 is no reply at all
     if url := endpoint():
         # GDAL does not read AWS_ENDPOINT_URL, and would go to AWS.
         parts = urlsplit(url)
