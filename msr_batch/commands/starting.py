@@ -31,7 +31,7 @@ def started(request: Request, client: "Client | None", lease: Lease) -> Iterator
     detector = Detector(job.recipe.name, (settings.detector_ms or 0) / 1000 * request.call.batch_size)
     with (
         connect(settings, client, most, in_threads, gpus) as connected,
-        running(job, connected, settings.quiet, lease.watch, detector) as runner,
+        running(job, connected, settings.quiet, lease.watch, detector, lease.status.job) as runner,
     ):
         runner.forecast(slicing.slices * (settings.budget or 1))  # until the search has a plan
         yield runner

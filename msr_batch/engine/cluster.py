@@ -17,7 +17,7 @@ from typing import Any
 import cloudpickle
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, Future, LocalCluster, Nanny, fire_and_forget, worker_client
+from distributed import Client, Future, LocalCluster, Nanny, fire_and_forget, get_worker, worker_client
 from distributed.system import MEMORY_LIMIT
 from distributed.utils import silence_logging_cmgr
 
@@ -220,6 +220,13 @@ def detach(client: Client, key: str, function: Callable[..., None], *arguments: 
     future = client.submit(_with_client, cloudpickle.dumps((function, arguments)), key=key, priority=10)
     fire_and_forget(future)
     return future
+
+
+def worker_is_leaving() -> bool:
+    """Whether this is a task whose worker is closing, so that Dask will start it again on another."""
+    with suppress(ValueError):
+        return get_worker().status.name.startswith("clos")
+    return False
 
 
 def _with_client(pickled: bytes) -> None:

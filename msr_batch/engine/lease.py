@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import Any, Self
 
 from msr_batch import storage
+from msr_batch.engine.cluster import worker_is_leaving
 from msr_batch.engine.status import BEAT, State, Status, all_statuses, process_name, runs_folder, save_status
-from msr_batch.errors import MsrBatchError, OutputError, TakenOver, explained
+from msr_batch.errors import ClusterError, MsrBatchError, OutputError, TakenOver, explained
 from msr_batch.locations import as_shown
 from msr_batch.outages import in_a_hurry
 
@@ -58,6 +59,8 @@ class Lease:
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
         self._ended.set()
         self._heart.join()
+        if isinstance(error, ClusterError) and self.status.job and worker_is_leaving():
+            return  # it has not failed. If no worker takes it up, it falls silent.
         stopped = isinstance(error, Cancelled | KeyboardInterrupt)
         self.status.state = self._ending if error is None else "cancelled" if stopped else "failed"
         if error is not None:

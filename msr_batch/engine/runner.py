@@ -106,9 +106,10 @@ def running(
     quiet: bool,
     watch: Watch = lambda *progress: None,
     detector: Detector = Detector(),  # noqa: B008
+    submission: str | None = None,
 ) -> Iterator[Runner]:
     """Checks every worker before any work."""
-    setup, workers = WorkerSetup(job), Workers(client, job.resource)
+    setup, workers = WorkerSetup(job, submission), Workers(client, job.resource)
     ours = True
     with closing(Progress(quiet, watch)) as progress:
         workers.wait(lambda: progress.show("waiting for workers"))

@@ -46,9 +46,10 @@ class WorkerJob(Protocol):
 class WorkerSetup(WorkerPlugin):
     """The scheduler gives this to every worker once, also to one that joins later."""
 
-    def __init__(self, job: WorkerJob) -> None:
+    def __init__(self, job: WorkerJob, submission: str | None = None) -> None:
         self.name = f"msr-batch-{digest(job.out)}"  # a run that continues replaces what a killed one left
         self.token, self.job = uuid.uuid4().hex, job
+        self._run = submission or self.token  # a driver that Dask starts again need not doubt its records
         self._version, self._code, self._endpoint = msr_batch.__version__, OWN_CODE, storage.endpoint()
         self.marker = f"{runs_folder(job.out)}/{self.token}.marker"
 
@@ -58,7 +59,7 @@ class WorkerSetup(WorkerPlugin):
         self._closing.callback(shutil.rmtree, self._scratch, ignore_errors=True)
         self.open_workspace()
         self.supervisor = self._closing.enter_context(closing(Supervisor()))
-        self.records, self._checked = Records(self.job.out, self.token), False
+        self.records, self._checked = Records(self.job.out, self._run), False
         self._worker = f"the worker {worker.name} at {worker.address}"
         self._detects = not self.job.resource or self.job.resource in worker.state.total_resources
 
