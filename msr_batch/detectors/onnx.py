@@ -125,7 +125,7 @@ class OnnxDetector(CanvasDetector):
         self._decoder = Decoder(layout, len(self.labels), options.merge_iou, extras)
         if layout.beside_classes and not self.labels:
             self.class_count = values - layout.beside_classes - (extras.tail if extras else 0)
-        self.counts_from_one = self._is_single or (named == "rfdetr" and ports[1].shape[-1] == _COCO_IDS)
+        self.counts_from_one = self._is_single or (named == "rfdetr" and ports[1].shape[-1:] == [_COCO_IDS])
         if layout.capped:
             # A list that is only as long as it need be hides its cap. Too low a guess costs only time.
             hidden = self._is_single or (varies and sides[1] < _FEWEST_CAP)

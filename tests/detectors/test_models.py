@@ -120,6 +120,12 @@ def test_rf_detr_gives_logits(tmp_path):
     np.testing.assert_allclose(detect(model), [[*CORNERS, 0.8, 1]], atol=1e-4)
 
 
+@pytest.mark.parametrize("classes", [4, 91])
+def test_rf_detr_has_cocos_category_ids_only_if_it_has_as_many_classes(tmp_path, classes):
+    model = write_fixed(tmp_path / "m.onnx", {"dets": rows(9, CENTRED), "labels": rows(9, [0] * classes)})
+    assert find_detector(str(model), DetectorOptions()).load().counts_from_one == (classes == 91)
+
+
 @pytest.mark.parametrize(
     ("dets", "expected"),
     [([*CORNERS, 0.8], [*CORNERS, 0.8, 7]), ([*CENTRED, 0.5, 0.8], [*CORNERS, 0.8, 7, 0.5])],
