@@ -56,8 +56,8 @@ def read_names(file: str) -> dict[int, str]:
 def labels_of(detector: Detector, names: tuple[str, ...] | None) -> dict[int, str]:
     if not names:
         return dict(detector.labels)
-    count = getattr(detector, "class_count", None) or len(detector.labels)
-    if names == COCO and (count == 91 or getattr(detector, "counts_from_one", False)):
+    count = detector.class_count or len(detector.labels)
+    if names == COCO and (count == 91 or detector.counts_from_one):
         return dict(zip(_COCO_IDS, COCO, strict=True))
     labels = {number: name for number, name in enumerate(names) if name != str(number)}
     if count and count not in (len(names), len(labels)):

@@ -12,7 +12,7 @@ import numpy as np
 from msr_batch import storage
 from msr_batch.class_names import labels_of, names_from, numbers_of
 from msr_batch.config import ClusterOptions, Settings
-from msr_batch.crops.rules import Rules
+from msr_batch.crops.rules import MinScore, Rules
 from msr_batch.detections.merge import Merging
 from msr_batch.detectors import find_detector
 from msr_batch.detectors.protocol import Detector, WindowDetector
@@ -93,7 +93,7 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
     detector = recipe.load("cpu" if remote else None)  # a GPU may be the workers' alone
     settings = with_detector_defaults(chosen, dict(detector.defaults))
     if settings.device == "auto" and not remote:
-        settings = settings.model_copy(update={"device": getattr(detector, "device", "cpu")})
+        settings = settings.model_copy(update={"device": detector.device})
     labels = labels_of(detector, chosen.names)
 
     out, outputs = storage.absolute(settings.out), outputs_of(settings.format) if outputs is None else outputs
@@ -104,7 +104,7 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         settings.sources, settings.bands, out, left_out, Narrowing(settings.aoi, settings.dates)
     )
     scenes, unopened = describe_all(sources, settings)
-    slicing = _slicing(settings, detector, scenes)
+    slicing = _slicing(settings, detector, labels, scenes)
     call = _call(settings, detector, labels, slicing.rules, scenes)
     _check_layer(settings, scenes)
     claim(out, outputs)
@@ -169,14 +169,19 @@ def with_detector_defaults(settings: Settings, defaults: dict[str, Any]) -> Sett
     return settings.with_defaults({name: value for name, value in defaults.items() if name not in unsuited})
 
 
-def _slicing(settings: Settings, detector: Detector, scenes: Sequence[Scene]) -> Slicing:
-    given, named = split_min_score(settings.min_score)
-    if named:
-        raise SettingsError("--min-score: run takes one score for all classes")
-    min_score = detector.min_score if given is None else given
-    (low, high), side = detector.score_range, min(detector.size_xy)
-    if not low <= min_score <= high:
-        raise SettingsError(f"--min-score {min_score:g}: this detector's scores run from {low:g} to {high:g}")
+def _min_score(settings: Settings, detector: Detector, labels: dict[int, str]) -> MinScore:
+    (usual, named), (low, high) = split_min_score(settings.min_score), detector.score_range
+    by_class = {n: score for name, score in named.items() for n in numbers_of(name, labels, "--min-score")}
+    scores = MinScore(detector.min_score if usual is None else usual, tuple(sorted(by_class.items())))
+    if odd := [score for score in scores.all if not low <= score <= high]:
+        raise SettingsError(f"--min-score {odd[0]:g}: this detector's scores run from {low:g} to {high:g}")
+    return scores
+
+
+def _slicing(
+    settings: Settings, detector: Detector, labels: dict[int, str], scenes: Sequence[Scene]
+) -> Slicing:
+    min_score, side = _min_score(settings, detector, labels), min(detector.size_xy)
     merging = Merging(settings.merge_iou, settings.class_blind, isinstance(detector, WindowDetector))
     if isinstance(detector, WindowDetector):
         if settings.overlap is not None or settings.margin is not None:
@@ -217,7 +222,11 @@ def _call(
     batch_size = settings.batch_size or (1 if settings.device == "cpu" else _GPU_BATCH)
     classes = {number for name in settings.classes or () for number in numbers_of(name, labels, "--classes")}
     return DetectorCall(
-        rules.lowest_score, rules.min_score, tuple(sorted(classes)) or None, batch_size, dtype
+        rules.lowest_score,
+        float(rules.min_score.all.min()),
+        tuple(sorted(classes)) or None,
+        batch_size,
+        dtype,
     )
 
 

@@ -36,7 +36,7 @@ class Findings:
 
     @cached_property
     def detections(self) -> np.ndarray:
-        return self._merged(self.standing[self.standing["score"] >= self.rules.min_score])
+        return self._merged(self.standing[self.standing["score"] >= self.rules.min_score.of(self.standing)])
 
     @cached_property
     def candidates(self) -> np.ndarray:

@@ -36,21 +36,21 @@ def second_looks(findings: Findings, phase: int, follow_hints: bool) -> np.ndarr
 def _in_doubt(findings: Findings, follow_hints: bool) -> np.ndarray:
     """Sightings in packed crops that more room might turn into detections, or out of them."""
     rules, packed = findings.rules, findings.standing[findings.looks(findings.standing) < Look.SLICE]
-    room, score = findings.room(packed), packed["score"]
+    room, score, least = findings.room(packed), packed["score"], rules.min_score.of(packed)
     cramped = np.where(room < rules.enough_room, 1 - room / (1.25 * rules.context), 0)
     cramped[is_cut(packed)] = 1
-    wanted = (rules.score_at(HIDING ** -(cramped**1.5)) <= score) & (
-        ~packed["owned"] | (score < rules.score_at(INVENTING ** (cramped**2)))
+    wanted = (rules.score_at(HIDING ** -(cramped**1.5), least) <= score) & (
+        ~packed["owned"] | (score < rules.score_at(INVENTING ** (cramped**2), least))
     )
     # A whole box from a crop that has its canvas to itself is believed. Doubting those over the threshold
     # would lose weak boxes on balance, since most detectors are less sure near any edge.
     alone = boxes.area(findings.all_crops["rect"][packed["crop"]]) >= np.prod(rules.grid.size_xy)
-    wanted &= ~(alone & packed["owned"] & ~is_cut(packed) & (score >= rules.min_score))
+    wanted &= ~(alone & packed["owned"] & ~is_cut(packed) & (score >= least))
     wanted &= np.where(packed["owned"], findings.looks(packed) == Look.GLANCE, follow_hints)
     hints = np.flatnonzero(wanted & ~packed["owned"])
     i, j = findings.answering(*findings.in_octave(packed[hints]))
     # A glance that saw nothing there does not settle it against a crop that saw an object.
-    wanted[hints[i[(findings.crops["look"][j] > Look.GLANCE) | (score[hints[i]] < rules.min_score)]]] = False
+    wanted[hints[i[(findings.crops["look"][j] > Look.GLANCE) | ((score < least)[hints[i]])]]] = False
     packed, whole = packed[wanted], findings.detections[~is_cut(findings.detections)]
     i, j = holding(whole, packed)
     return np.delete(packed, j[whole["crop"][i] != packed["crop"][j]])

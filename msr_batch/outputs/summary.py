@@ -14,6 +14,7 @@ from msr_batch.detections import boxes
 from msr_batch.detections.files import Files
 from msr_batch.imagery.places.area_text import brief
 from msr_batch.locations import shown
+from msr_batch.min_scores import as_min_score
 from msr_batch.options import as_list, flag
 from msr_batch.report.result import FORMAT_VERSION
 from msr_batch.request import Request
@@ -66,12 +67,17 @@ def summarise(search: Search, outcome: Outcome) -> dict[str, Any]:
         "out": storage.legible(shown(request.settings.out)),
         "settings": _plain(request, request.settings.model_dump(exclude={"sources", "out", "scheduler"}))
         | {
-            "min_score": request.rules.min_score,
+            "min_score": _min_score(request),
             "detector_ms": search.plan.detector_ms,
             "profile": _plain(request, request.typed.given()).get("profile"),
         },
         "scenes": scenes,
     }
+
+
+def _min_score(request: Request) -> float | str:
+    usual, by_class = request.rules.min_score
+    return as_min_score([usual, *(f"{request.labels.get(n, n)}={score}" for n, score in by_class)])
 
 
 def classes_of(request: Request, found: np.ndarray) -> list[dict[str, Any]]:

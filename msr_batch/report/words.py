@@ -3,6 +3,8 @@
 from math import ceil, floor
 from typing import Any
 
+from msr_batch.min_scores import split_min_score
+
 _CLASSES_NAMED = 5
 NAMES_HINT = "the model's classes have only numbers; name them with --names"
 STAGES = {
@@ -55,6 +57,12 @@ def headline(report: dict[str, Any]) -> list[str]:
         savings(report),
         *notes,
     ]
+
+
+def min_score(setting: float | str) -> str:
+    usual, by_class = split_min_score(setting)
+    others = ", ".join(f"{score:g} for {class_name(name)}" for name, score in by_class.items())
+    return f"{usual:g}" + f" ({others})" * bool(others)
 
 
 def class_name(label: str) -> str:

@@ -29,9 +29,9 @@ class Comparison:
         self.drops = drops(first[i[twice]], second[j[twice]], rules.min_score)
         # A weak box that has only crossed the threshold is counted by the drops. One that has vanished is a
         # miss, unless another has appeared.
-        weak = lost & (self.found["score"] < rules.flickers_below)
+        weak = lost & rules.is_weak(self.found)
         vanished = np.flatnonzero(weak & ~_among(self.found, first[i]))
-        appeared = ((added["score"] < rules.flickers_below) & ~_among(added, second[j])).sum()
+        appeared = (rules.is_weak(added) & ~_among(added, second[j])).sum()
         self.disturbed = lost & ~weak
         self.disturbed[vanished[appeared:]] = True
 

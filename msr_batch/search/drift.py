@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from msr_batch.crops.rules import FLICKER
+from msr_batch.crops.rules import FLICKER, MinScore
 from msr_batch.detections import boxes
 from msr_batch.detections.sightings import kinds
 from msr_batch.search import policy
@@ -18,12 +18,12 @@ from msr_batch.search import policy
 _SPREAD = np.array([NormalDist().inv_cdf(share) for share in np.arange(0.05, 1, 0.1)])
 
 
-def log_odds(found: np.ndarray, min_score: float) -> np.ndarray:
+def log_odds(found: np.ndarray, min_score: MinScore) -> np.ndarray:
     """Over those of the threshold. Scores that are no probabilities are never weak."""
-    if not 0 < min_score < 1:
-        return np.full(len(found), np.inf)
-    scores = found["score"].clip(1e-6, 1 - 1e-6)
-    return np.log(scores / (1 - scores) * (1 - min_score) / min_score)
+    least = min_score.of(found)
+    scores, chances = (each.clip(1e-6, 1 - 1e-6) for each in (found["score"], least))
+    odds = np.log(scores / (1 - scores) * (1 - chances) / chances)
+    return np.where((least > 0) & (least < 1), odds, np.inf)
 
 
 def paired(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,7 +33,7 @@ def paired(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return i[chosen], j[chosen]
 
 
-def drops(exact: np.ndarray, other: np.ndarray, min_score: float) -> np.ndarray:
+def drops(exact: np.ndarray, other: np.ndarray, min_score: MinScore) -> np.ndarray:
     """For pairs of boxes near the threshold, by how much the second's log odds are lower."""
     high, low = log_odds(exact, min_score), log_odds(other, min_score)
     near = np.abs(high + low) / 2 < log(FLICKER)

@@ -59,7 +59,7 @@ def try_croppings(search: Search, stride: int) -> Cropping:
         added = ~kept & pilot.searched(*packed.in_octave(packed.detections))
         # So few objects cannot tell flicker from harm. The audit judges those near the threshold.
         lost, gained = (
-            (changed & (each.detections["score"] >= log.rules.flickers_below)).sum()
+            (changed & ~log.rules.is_weak(each.detections)).sum()
             for changed, each in ((tried & ~matched, pilot), (added, packed))
         )
         if max(lost, gained) <= policy.TRIAL_CHANGES * tried.sum() + 1:

@@ -121,8 +121,9 @@ def _start_fits(
     search: Search, betas: tuple[float, ...], starts: Networks | None, steps: int
 ) -> Callable[[], Networks]:
     findings = search.findings
-    seen, min_score = findings.candidates, search.request.rules.min_score
-    targets = np.where(seen["score"] < min_score, seen["score"] / (min_score or 1), 1) ** policy.SHORTFALL
+    seen, least = findings.candidates, search.request.rules.min_score.of(findings.candidates)
+    shares = np.divide(seen["score"], least, out=np.ones(len(seen)), where=seen["score"] < least)
+    targets = shares**policy.SHORTFALL
     objects = Objects(*findings.in_octave(seen), targets, seen["label"])
     examples = examples_for(betas, findings.crops_in_bounds, objects, search.settings.seed)
     return start_fits(search.scores, examples, search.slices.everything, starts, steps)

@@ -22,8 +22,8 @@ _TASK_SIDE = 2048  # of the part of a scene whose windows go together, through a
 
 
 class WindowRules(Rules):
-    def score_at(self, odds: Any) -> Any:
-        return self.min_score
+    def score_at(self, odds: Any, scores: np.ndarray) -> np.ndarray:
+        return scores
 
 
 class _WindowFindings(Findings):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msr_batch.crops.rules import MinScore
 from msr_batch.detections import boxes
 from msr_batch.detections.merge import Merging, in_reading_order, merge_near
 from msr_batch.detections.sightings import as_detections, concatenate
@@ -28,7 +29,7 @@ def merge_tiles(
     places: np.ndarray,
     seen: list[Seen],
     wanted: np.ndarray,
-    min_score: float,
+    min_score: MinScore,
     merging: Merging,
 ) -> Record:
     """`places` are rows of scene and rectangle. `wanted` marks the crops that count, task after task."""
@@ -46,7 +47,7 @@ def merge_tiles(
         record = workspace.records.load(key)
         found = record["sightings"]
         rows = np.unique(within(found, found["box"], AROUND)[0])
-        rows = rows[wanted[start + found["crop"][rows]] & (found["score"][rows] >= min_score)]
+        rows = rows[wanted[start + found["crop"][rows]] & (found["score"][rows] >= min_score.of(found)[rows])]
         found["crop"] += first
         parts.append(restored(record, "sightings", rows))
         start += stop - first

@@ -1,9 +1,12 @@
 """`--names`, and `--min-score` by class."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
-from support.scenes import planted_scene
+from support.detectors import squares
+from support.scenes import ground, plant, planted_scene, same_boxes, scatter, write
 
 from msr_batch.class_names import labels_of, names_from
 from msr_batch.config import DetectorOptions
@@ -75,3 +78,24 @@ def test_scores_by_class_read_alike_in_every_form(value):
 def test_unclear_scores_are_refused(value):
     with pytest.raises(SettingsError, match="--min-score"):
         DetectorOptions.parse(min_score=value)
+
+
+@pytest.mark.parametrize("way", [{"recall": 1}, {}], ids=["every slice", "default"])
+def test_each_class_is_kept_from_its_own_score(run, tmp_path, way):
+    def painted(rgb):
+        rows = np.reshape(squares(rgb), (-1, 6))
+        x, y = ((rows[:, :2] + rows[:, 2:4]) // 2).astype(int).T
+        rows[:, 4], rows[:, 5] = rgb[y, x, 1] / 100, rgb[y, x, 2]
+        return rows
+
+    pixels, boxes = ground(3072, 3072), scatter(3072, 3072, 900)
+    kinds = [(score, label) for score in (20, 40, 60) for label in (0, 1, 2)]
+    for number, (score, label) in enumerate(kinds):
+        plant(pixels, boxes[number::9], (250, score, label))
+    scene = write(tmp_path / "a.tif", pixels)
+    result = run(scene, detector=painted, names="a,b,c", min_score={"*": 0.3, "B": 0.5, 2: 0.1}, **way)
+    kept = [boxes[n::9] for n, (score, label) in enumerate(kinds) if score > (30, 50, 10)[label]]
+    assert same_boxes(result, np.concatenate(kept)) and result.report["exhaustive"] == bool(way)
+    assert "0.3 (0.5 for b, 0.1 for c)" in Path(result.out, "report.html").read_text()
+    with pytest.raises(SettingsError, match="no class d"):
+        run(scene, names="a,b,c", min_score="d=0.5")

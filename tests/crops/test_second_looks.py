@@ -5,7 +5,7 @@ from msr_batch.crops.canvas import map_back
 from msr_batch.crops.cutting import Look, make_crops
 from msr_batch.crops.findings import Findings
 from msr_batch.crops.packing import pack
-from msr_batch.crops.rules import Rules
+from msr_batch.crops.rules import MinScore, Rules
 from msr_batch.crops.second_looks import second_looks
 from msr_batch.detections import boxes
 from msr_batch.detections.merge import Merging
@@ -13,7 +13,7 @@ from msr_batch.detections.predictions import from_rows
 from msr_batch.grid import Octave, Octaves, Rect, SliceGrid
 
 OCTAVES = Octaves([Octave(0, 1, Rect(0, 0, 2000, 2000))])
-RULES = Rules(SliceGrid((640, 640), 128), 0.5, Merging(0.5))
+RULES = Rules(SliceGrid((640, 640), 128), MinScore(0.5), Merging(0.5))
 BOX = np.array([990, 990, 1010, 1010])
 
 
