@@ -67,12 +67,18 @@ class Findings:
         better = (other == Look.SLICE) | roomier | (cut[weak] & (other >= Look.CLOSE))
         # A slice may cut an object too, but it makes no pieces up, as the seam between two crops can.
         judges = ~cut_sides(box, seen).any(axis=1) | (cut[weak] & (other == Look.SLICE))
-        overruled = np.unique(weak[better & judges])
+        # Nor does a crop that has a canvas to itself, so it overrules a piece in a packed crop's margin.
+        stray = cut[weak] & ~found["owned"][weak] & ~self.is_alone(found["crop"][weak])
+        overruled = np.unique(weak[better & judges | stray & self.is_alone(self.numbers[j])])
         pieces = found[overruled]
         return _inherit(np.delete(found, overruled), pieces[pieces["owned"] & is_cut(pieces)])
 
     def looks(self, found: np.ndarray) -> np.ndarray:
         return self.all_crops["look"][found["crop"]]
+
+    def is_alone(self, numbers: np.ndarray) -> np.ndarray:
+        """Which of these crops fill a canvas."""
+        return boxes.area(self.all_crops["rect"][numbers]) >= np.prod(self.rules.grid.size_xy)
 
     def room(self, found: np.ndarray) -> np.ndarray:
         """From the centre of each to the nearest edge of its crop, in pixels of its octave."""

@@ -44,8 +44,7 @@ def _in_doubt(findings: Findings, follow_hints: bool) -> np.ndarray:
     )
     # A whole box from a crop that has its canvas to itself is believed. Doubting those over the threshold
     # would lose weak boxes on balance, since most detectors are less sure near any edge.
-    alone = boxes.area(findings.all_crops["rect"][packed["crop"]]) >= np.prod(rules.grid.size_xy)
-    wanted &= ~(alone & packed["owned"] & ~is_cut(packed) & (score >= least))
+    wanted &= ~(findings.is_alone(packed["crop"]) & packed["owned"] & ~is_cut(packed) & (score >= least))
     wanted &= np.where(packed["owned"], findings.looks(packed) == Look.GLANCE, follow_hints)
     hints = np.flatnonzero(wanted & ~packed["owned"])
     i, j = findings.answering(*findings.in_octave(packed[hints]))
