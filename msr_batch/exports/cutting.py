@@ -30,7 +30,7 @@ from msr_batch.stages.workspace import Job, Workspace
 if TYPE_CHECKING:
     from msr_batch.engine.runner import Runner
 
-_MOST_THREADS, _PIXELS_AT_ONCE, _GDAL_CACHE = 8, 2**27, 2**27
+_MOST_THREADS, _PIXELS_AT_ONCE, _GDAL_CACHE = 8, 2**26, 2**26
 
 
 class Cut(NamedTuple):

@@ -65,10 +65,13 @@ class TrainingSet:
                 self._task = "segment"
             marks["box"][boxes.area(marks["box"]) == 0] += boxes.OUTWARD * _POINT / 2
             which, tiles = tiles_under(marks["box"], self._size, self._extents[marks["scene"]])
-            box = marks["box"][which]
-            part = boxes.area(boxes.intersection(box, np.hstack([tiles, tiles + 1]) * np.tile(self._size, 2)))
-            enough = part >= _LEAST_SHARE * np.minimum(boxes.area(box), self._size.prod())
-            piles.add(marks[which[enough]], tiles[enough])
+            marks, frames = marks[which], np.hstack([tiles, tiles + 1]) * np.tile(self._size, 2)
+            whole, part = boxes.area(marks["box"]), boxes.area(boxes.intersection(marks["box"], frames))
+            cut = (part < whole) & shapely.is_geometry(marks["shape"])  # its box may reach where it does not
+            whole[cut] = shapely.area(marks["shape"][cut])
+            part[cut] = shapely.area(shapely.intersection(marks["shape"][cut], shapely.box(*frames[cut].T)))
+            enough = part >= _LEAST_SHARE * np.minimum(whole, self._size.prod())
+            piles.add(marks[enough], tiles[enough])
         # A tile with a false alarm teaches as much as one with an object.
         sources = Sources(self._chosen.report)
         for verdict in self._chosen.verdicts:

@@ -233,10 +233,12 @@ def test_turned_boxes_stay_turned_and_side_by_side_ships_stay_apart(run, tmp_pat
     for ship in ships:
         cv2.fillPoly(pixels, [np.rint(cv2.boxPoints(ship) - 0.5).astype(np.int32)], (250, 250, 250))
     result = run(
-        write(tmp_path / "scene.tif", pixels), detector=f"{DETECTORS}:ships", format="coco,gpkg", **way
+        write(tmp_path / "scene.tif", pixels), detector=f"{DETECTORS}:ships", format="coco,gpkg,yolo", **way
     )
     layer = result.to_geodataframe()
     assert len(layer) == len(ships) and (np.ptp(boxes_of(result).reshape(-1, 2, 2), axis=1) > 60).all()
     for ship in ships:
         planted = shapely.Polygon([TRANSFORM * tuple(point) for point in cv2.boxPoints(ship).tolist()])
         assert (layer.intersection(planted).area / layer.union(planted).area).max() > 0.75
+    tiles = [path.read_text().splitlines() for path in Path(result.out).glob("yolo/labels/*/*")]
+    assert all(tiles) and {len(line.split()) for lines in tiles for line in lines} == {9}
