@@ -173,13 +173,16 @@ if __name__ == "__main__":
     parser.add_argument("--sleep", type=float, default=0.3, help="seconds for each call of the detector")
     parser.add_argument("--outage", type=float, default=60, help="seconds")
     parser.add_argument("--lifetime", type=float, default=20, help="of a worker, in seconds")
+    parser.add_argument("--recall", type=float, help="1 for a run with no long task, which a fit is")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     options = parser.parse_args()
     use_dummy_keys()
     with tempfile.TemporaryDirectory() as folder, s3_server(Path(folder)) as url, Proxy(url) as proxy:
         os.environ["AWS_ENDPOINT_URL"] = proxy.url
         # With its cost given, no clock shapes the plan.
-        job = Job(Path(folder), options.side, options.sleep, detector_ms=1000 * options.sleep)
+        job = Job(
+            Path(folder), options.side, options.sleep, detector_ms=1000 * options.sleep, recall=options.recall
+        )
         tables = []
         for part in (undisturbed, *map(PARTS.get, options.only)):
             job.renew()

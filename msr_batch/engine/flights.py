@@ -200,7 +200,8 @@ class Flights:
 
     def _crash(self, task: Task, death: KilledWorker) -> MsrBatchError:
         cause = self._dispatcher.workers.cause_of_death(death.last_worker.nanny)
-        return self._blame(task, "keeps ending its worker's process", cause or "see the workers' logs")
+        unknown = "see the workers' logs; or were they stopped before it could end?"
+        return self._blame(task, "keeps ending its worker's process", cause or unknown)
 
     def _blame(self, task: Task, what: str, why: str) -> MsrBatchError:
         who = f"the detector {self._dispatcher.detector.name}" if task.detects else "a task"
