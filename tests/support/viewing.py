@@ -14,6 +14,15 @@ BOXES = scatter(1536, 1536, 40, side=24)
 ALL = {}  # as a filter
 
 
+def shaded(rgb):
+    """Blue says which class a square is, and green what its score is."""
+    stats = cv2.connectedComponentsWithStats((rgb[..., 0] > 200).astype(np.uint8))[2][1:]
+    return [(x, y, x + w, y + h, rgb[y, x, 1] / 100, rgb[y, x, 2] > 0) for x, y, w, h, _ in stats]
+
+
+shaded.labels = ["square", MARKUP]
+
+
 def ask(viewer, question, **values):
     response = requests.post(viewer.url + question, json=values)
     assert response.ok, response.text

@@ -7,11 +7,10 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import geopandas
 import numpy as np
-import pandas as pd
 import psutil
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import rasterio
 import requests
@@ -145,6 +144,8 @@ def test_verdicts_survive_a_kill_and_a_rerun_that_moves_the_boxes(run, view, tmp
     ]
     drawn = table.iloc[-1]
     assert drawn.geometry.equals(shapely.box(500_750, 4_999_240, 500_768, 4_999_250))
+    [written] = msr_batch.export(out, "gpkg")
+    assert geopandas.read_file(written).query("label == 'kite'").area.tolist() == pytest.approx([144, 180])
     assert (drawn.area_m2, drawn.length_m) == pytest.approx((180, 18), 0.01)
 
 
@@ -245,20 +246,22 @@ def test_a_result_of_the_first_release_is_reviewed(view, tmp_path, monkeypatch):
 def test_the_mistakes_of_an_evaluation_are_layers(out, view, tmp_path):
     with pytest.raises(msr_batch.MsrBatchError, match="missed"):
         view(out, evaluation=tmp_path)
-    found = msr_batch.open_result(out).detections
-    row = {
-        "source": found["source"][0].as_py(),
-        "label": "kite",
-        "x_min": 9.0,
-        "y_min": 9,
-        "x_max": 9,
-        "y_max": 9,
+    boxes = [[x, y, 24, 24] for x, y in [(60, 60), *BOXES[1:, :2].tolist()]]
+    labels = {
+        "images": [{"id": 1, "file_name": NAME, "width": 1536, "height": 1536}],
+        "categories": [{"id": 0, "name": "square"}, {"id": 1, "name": MARKUP}],
+        "annotations": [
+            {"id": n, "image_id": 1, "category_id": int(n % 4 == 3), "bbox": box}
+            for n, box in enumerate(boxes)
+        ],
     }
-    pd.DataFrame([row, row | {"source": "other.tif"}]).to_parquet(tmp_path / "missed.parquet")
-    pq.write_table(found.slice(0, 0), tmp_path / "false_alarms.parquet")
-    viewer = view(out, evaluation=tmp_path)
-    assert tile(viewer, "missed")[9, 15].all() and not tile(viewer, "false_alarms").any()
-    assert at(viewer, 9, 9, ["missed", "false_alarms"])["label"] == "kite"
+    (tmp_path / "labels.json").write_text(json.dumps(labels))
+    msr_batch.evaluate(results=out, labels=tmp_path / "labels.json", out=tmp_path / "scored")
+    viewer, both = view(out, evaluation=tmp_path / "scored"), ["missed", "false_alarms"]
+    assert [ask(viewer, "run")["marks"][name]["count"] for name in both] == [1, 1]
+    assert [at(viewer, *place, both)["layer"] for place in ((72, 72), CENTRES[0])] == both
+    assert tile(viewer, "missed")[72, 95].all() and not tile(viewer, "missed")[72, 72].any()
+    assert "layer" not in at(viewer, *CENTRES[1], both)
 
 
 def test_of_many_scenes_only_those_that_are_large_on_the_screen_are_opened(finished, out, view):
