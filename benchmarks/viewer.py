@@ -48,7 +48,7 @@ def with_random_detections(out, folder, count, outlines):
             circle = (np.column_stack([np.cos(turn), np.sin(turn)]) + 1) / 2
             points = corner[:, None] + circle * (box[:, 2:] - corner)[:, None]
             columns["outline_px"] = shapely.to_wkb(shapely.polygons(points))
-        table = pa.table(columns)
+        table = pa.table(columns, metadata=pq.read_schema(out / "detections.parquet").metadata)
         writer = writer or pq.ParquetWriter(folder / "detections.parquet", table.schema, compression="zstd")
         writer.write_table(table)
     writer.close()
