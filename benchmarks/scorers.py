@@ -68,7 +68,7 @@ def main():
         tempfile.TemporaryDirectory() as out,
         mock.patch.object(canvases, "detect", cached_detector(known)),
     ):
-        request = read_request({"sources": options.scene, "detector": "cfar", "out": out}, has_client=False)
+        request = read_request({"sources": options.scene, "detector": "cfar", "out": out})
         with (
             connect(request.settings, None, 64) as client,
             running(request.job, client, quiet=True) as runner,

@@ -15,7 +15,7 @@ from msr_batch.search.crop_log import Search
 def survey(scene, client):
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
-        request = read_request({"sources": scene, "detector": "cfar", "out": out}, has_client=True)
+        request = read_request({"sources": scene, "detector": "cfar", "out": out})
         with running(request.job, client, quiet=True) as runner:
             Search(request, runner).score(surveyor(request.settings, None))
         speed = request.job.octaves[0].bounds().area / 1e6 / (time.perf_counter() - started)

@@ -74,7 +74,7 @@ def run(sources: Any = None, *, client: Client | None = None, **settings: Unpack
     """
     from msr_batch.request import read_request
 
-    request = read_request(_with_out(with_job_file(sources, settings)), has_client=client is not None)
+    request = read_request(_with_out(with_job_file(sources, settings)), client)
     from msr_batch.commands.run import run_job
 
     return run_job(request, client)

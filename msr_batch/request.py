@@ -1,11 +1,13 @@
-"""Check a job's settings, scenes, detector and output, all before a cluster starts."""
+"""Check a job's settings, scenes, detector and output, all before its work starts."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from math import ceil, lcm
-from typing import Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from msr_batch.imagery.reader import SMALL_SCENE, needs_ingest
 from msr_batch.imagery.scene import Scene, describe_all
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.left_out import LeftOut
+from msr_batch.imagery.sources.source import Source
 from msr_batch.imagery.sources.stac.narrowing import Narrowing
 from msr_batch.min_scores import split_min_score
 from msr_batch.output_folder.manifest import claim
@@ -36,7 +39,11 @@ from msr_batch.stages.detecting import DetectorCall
 from msr_batch.stages.pyramids import copy_of
 from msr_batch.stages.workspace import Copy, Job
 
+if TYPE_CHECKING:
+    from msr_batch.engine.cluster import Client
+
 _FEW_SCENES = 16
+_OPENED_ON_WORKERS = 2000  # files; fewer would not repay the start of a cluster
 _SMALLEST_CANVAS, _COLUMN = 64, 512
 _GPU_BATCH = 16
 
@@ -80,15 +87,20 @@ class Request:
         return self.slicing.rules
 
 
-def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str] | None = None) -> Request:
-    """Claims `outputs`, or else those of a run."""
+def read_request(
+    values: dict[str, Any],
+    client: "Client | None" = None,
+    outputs: Iterable[str] | None = None,
+    failed: Mapping[str, str] = MappingProxyType({}),
+) -> Request:
+    """Claims `outputs`, or else those of a run. Sources at the `failed` locations are left unopened."""
     started = time.time()
     typed = Settings.parse(**values)
     profile = Profile.read(typed.profile) if typed.profile else None
     chosen = typed.over(profile.settings) if profile else typed
     if chosen.names:  # so that a profile needs no file beside it
         chosen = chosen.model_copy(update={"names": names_from(chosen.names)})
-    remote = check_cluster(chosen, has_client)
+    remote = check_cluster(chosen, client is not None)
     recipe = find_detector(chosen.detector, chosen)
     detector = recipe.load("cpu" if remote else None)  # a GPU may be the workers' alone
     settings = with_detector_defaults(chosen, dict(detector.defaults))
@@ -103,7 +115,8 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
     sources = find_sources(
         settings.sources, settings.bands, out, left_out, Narrowing(settings.aoi, settings.dates)
     )
-    scenes, unopened = describe_all(sources, settings)
+    scenes, unopened = _described([each for each in sources if each.location not in failed], settings, client)
+    unopened |= {each: failed[each.location] for each in sources if each.location in failed}
     slicing = _slicing(settings, detector, labels, scenes)
     call = _call(settings, detector, labels, slicing.rules, scenes)
     _check_layer(settings, scenes)
@@ -144,6 +157,18 @@ def read_request(values: dict[str, Any], has_client: bool, outputs: Iterable[str
         started,
         _folder(),
     )
+
+
+def _described(
+    sources: list[Source], settings: Settings, client: "Client | None"
+) -> tuple[list[Scene], dict[Source, str]]:
+    if len(sources) < _OPENED_ON_WORKERS:
+        return describe_all(sources, settings)
+    from msr_batch.engine.cluster import connect  # slow to import
+    from msr_batch.engine.spreading import spread
+
+    with connect(settings, client, len(sources)) as connected:
+        return describe_all(sources, settings, spread=partial(spread, connected, "opening", settings.quiet))
 
 
 def _folder() -> str | None:

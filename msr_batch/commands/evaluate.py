@@ -104,7 +104,7 @@ def _measure(values: dict[str, Any], client: "Client | None") -> Evaluation:
     shared = {name: value for name, value in settings.given().items() if name not in _SWEPT}
     shared |= {"detector": _no_detector} if flawless else {}
     shared |= {"beta": max(settings.beta or [0]) or None}
-    request = read_request(shared, client is not None, [*EVALUATION, STORE])
+    request = read_request(shared, client, [*EVALUATION, STORE])
     wants_objects = "detector" in settings.model_fields_set
     labels = read_labels(settings.labels, request.job.scenes, wants_objects)
     variants = list(_variants(settings, request))

@@ -76,7 +76,7 @@ class Estimate:
 
 def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
     with TemporaryDirectory() as scratch:
-        request = read_request(values | {"out": scratch}, client is not None)
+        request = read_request(values | {"out": scratch}, client)
         survey_cost, detector_cost = _trial(request)
     job, settings, slicing = request.job, request.settings, request.slicing
     slots = local_workers(settings, slicing.slices)

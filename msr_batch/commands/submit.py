@@ -20,7 +20,7 @@ _START = 60  # seconds to wait for the driver's first sign of life
 def submit_job(values: dict[str, Any], client: Client | None) -> Status:
     if client is None and not values.get("scheduler"):
         raise SettingsError("submit needs --scheduler: a local cluster would stop with this command")
-    request, submission = read_request(values | {"quiet": True}, client is not None), uuid.uuid4().hex
+    request, submission = read_request(values | {"quiet": True}, client), uuid.uuid4().hex
     out = request.job.out
     with connect(request.settings, client, 0) as connected:
         # The workers are checked now, while the user is still here to be told.

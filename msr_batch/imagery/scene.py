@@ -4,10 +4,11 @@ import dataclasses
 import sys
 import uuid
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ import rasterio
 from rasterio.session import DummySession
 
 from msr_batch import storage
-from msr_batch.config import MOST_ZOOM, SceneOptions
+from msr_batch.config import MOST_ZOOM, SceneOptions, ViewOptions
 from msr_batch.digest import digest
 from msr_batch.errors import SettingsError, SourceError, explained
 from msr_batch.grid import Rect, hull_of
@@ -50,6 +51,7 @@ _REQUESTS = 32  # at once
 _CROWDED = 1000  # sources in one folder
 _ALPHAS_TRIED = 8  # tiles of a mosaic
 T = TypeVar("T")
+Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
 
 
 @dataclass(frozen=True)
@@ -145,19 +147,22 @@ class Scene:
 
 
 def describe_all(
-    sources: Sequence[Source], options: SceneOptions, join: bool = True
+    sources: Sequence[Source], options: SceneOptions, join: bool = True, spread: Spread | None = None
 ) -> tuple[list[Scene], dict[Source, str]]:
-    """Tiles are joined. Also gives why each source that was skipped could not be opened."""
+    """Tiles are joined. Also gives why each source that was skipped could not be opened.
+
+    With `spread`, others open the files first, and only those that fail there are opened here.
+    """
     area, excluded = None, []
     if options.aoi or options.exclude:
         from msr_batch.imagery.places.area import Area
 
         area = Area.read(options.aoi) if options.aoi else None
         excluded = [Area.read(text, "--exclude") for text in options.exclude or ()]
-    scenes, skipped = _scenes(sources, options, join)
+    scenes, skipped = _scenes(sources, options, join, spread)
     scenes = [_placed(scene, options, area, excluded) for scene in scenes]
     if not scenes:
-        raise SourceError(next(iter(skipped.values())))
+        raise SourceError(next(iter(skipped.values()), "no scene can be read"))
     if all(scene.area is not None and not scene.area.area for scene in scenes):
         if any(scene.excluded is not None for scene in scenes):
             raise SettingsError("--exclude leaves nothing to search")
@@ -169,11 +174,13 @@ def describe_all(
 
 
 def _scenes(
-    sources: Sequence[Source], options: SceneOptions, join: bool
+    sources: Sequence[Source], options: SceneOptions, join: bool, spread: Spread | None
 ) -> tuple[list[Scene], dict[Source, str]]:
     """In the order of their first files."""
     failed: dict[str, str] = {}  # why, by location
     folders = Counter(source.location.rpartition("/")[0] for source in sources)
+    crowded = {folder for folder, files in folders.items() if files > _CROWDED}
+    own = SceneOptions.model_construct(**{name: getattr(options, name) for name in ViewOptions.model_fields})
 
     def attempt(action: Callable[..., T], *arguments: Any) -> T | None:
         try:
@@ -184,34 +191,55 @@ def _scenes(
             failed[error.source] = str(error)
             return None
 
+    def each(action: Callable[[Any], T], here: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+        done = spread(partial(_those_that_open, action, threads), items) if spread else [None] * len(items)
+        failures = pool.map(here, (item for item, result in zip(items, done, strict=True) if result is None))
+        return (next(failures) if result is None else result for result in done)
+
     def opened(source: Source, alone: bool = len(sources) == 1) -> list[tuple[Source, Scene | Tile | None]]:
         try:
-            with _unlisted() if folders[source.location.rpartition("/")[0]] > _CROWDED else nullcontext():
-                return [(source, attempt(_opened, source, options, join and not alone))]
+            return attempt(_source_opened, options, join and not alone, crowded, source) or [(source, None)]
         except SeveralImages as file:
             inner = sources_in(source, file.images, options.bands)
             return [pair for each in inner for pair in opened(each, alone and len(inner) == 1)]
 
-    def scene_of(tiles: Tiles) -> Scene | None:
-        if len(tiles) == 1:
-            return attempt(describe, tiles[0].source, options)
-        return attempt(_mosaic, tiles, options)
-
     threads = _REQUESTS if any(storage.is_url(source.location) for source in sources) else 1
     # Each thread silences this warning too, and would otherwise restore it under another.
     with unplaced_is_fine(), ThreadPoolExecutor(threads) as pool:
-        found = [pair for pairs in pool.map(opened, sources) for pair in pairs]
+        opening, scene_of = partial(_source_opened, own, join, crowded), partial(_scene_of, own)
+        found = [pair for pairs in each(opening, opened, sources) for pair in pairs]
         scenes = [each for _, each in found if isinstance(each, Scene)]
         waiting = [each for _, each in found if isinstance(each, Tile)]
         while waiting:  # again, for the neighbours of a tile whose pixels have proved unreadable
             images = attempt(images_of, waiting) or []
-            made = list(filter(None, pool.map(scene_of, images)))
+            made = list(filter(None, each(scene_of, partial(attempt, scene_of), images)))
             done = {tile.source.name for scene in made for tile in scene.files}
             waiting = [t for t in waiting if t.source.name not in done and t.source.location not in failed]
             scenes += made
     order = {source.name: number for number, (source, _) in enumerate(found)}
     skipped = {source: failed[source.location] for source, _ in found if source.location in failed}
     return sorted(scenes, key=lambda scene: order[scene.files[0].source.name]), skipped
+
+
+def _those_that_open(action: Callable[[Any], T], threads: int, items: Sequence[Any]) -> list[T | None]:
+    def tried(item: Any) -> T | None:
+        with suppress(SourceError):
+            return action(item)
+        return None
+
+    with unplaced_is_fine(), ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(tried, items))
+
+
+def _source_opened(
+    options: SceneOptions, may_join: bool, crowded: set[str], source: Source
+) -> list[tuple[Source, Scene | Tile | None]]:
+    with _unlisted() if source.location.rpartition("/")[0] in crowded else nullcontext():
+        return [(source, _opened(source, options, may_join))]
+
+
+def _scene_of(options: SceneOptions, tiles: Tiles) -> Scene | None:
+    return describe(tiles[0].source, options) if len(tiles) == 1 else _mosaic(tiles, options)
 
 
 def _unlisted() -> rasterio.Env:
