@@ -144,6 +144,7 @@ class ViewOptions(Options):
     zoom: float | None = option(
         "F", "Instead, resize each scene by this. It needs no georeference.", ge=1 / 1024, le=MOST_ZOOM
     )
+    skip_unreadable: bool = option(None, "Finish without scenes that cannot be read, and list them.", False)
 
     @model_validator(mode="after")
     def _one_scale(self) -> Self:
@@ -166,7 +167,6 @@ class SceneOptions(ViewOptions):
     height: float | None = option(
         "METRES", "Height of the ground, for scenes with RPCs. Their own offset by default."
     )
-    skip_unreadable: bool = option(None, "Finish without scenes that cannot be read, and list them.", False)
 
 
 class DetectorOptions(Options):

@@ -119,4 +119,5 @@ class OfMaps(OfJob, OfArray, total=False):
     format: Literal["tif", "zarr", "png"]
     gsd: float | None
     scorer: str
+    skip_unreadable: bool
     zoom: float | None

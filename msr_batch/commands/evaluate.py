@@ -14,7 +14,7 @@ from msr_batch.config import WITHOUT_BETA, WITHOUT_MAP, EvaluateSettings, Export
 from msr_batch.detections import boxes
 from msr_batch.engine.lease import Lease
 from msr_batch.engine.status import refuse_unfinished
-from msr_batch.errors import OutputError, SettingsError, explained
+from msr_batch.errors import OutputError, SettingsError, SourceError, explained
 from msr_batch.evaluation.labels import read_labels
 from msr_batch.evaluation.measures import Matching
 from msr_batch.evaluation.mistakes import missed_layer
@@ -99,12 +99,25 @@ def _no_detector(window: np.ndarray) -> list[Any]:
 
 
 def _measure(values: dict[str, Any], client: "Client | None") -> Evaluation:
-    settings = EvaluateSettings.parse(**values)
+    """It starts again without a scene that proves unreadable, so that no table counts part of one."""
+    settings, failed = EvaluateSettings.parse(**values), dict[str, str]()
+    while True:
+        try:
+            return _measure_without(settings, client, failed)
+        except SourceError as error:
+            if not (settings.skip_unreadable and error.source) or error.source in failed:
+                raise
+            failed[error.source] = str(error)
+
+
+def _measure_without(
+    settings: EvaluateSettings, client: "Client | None", failed: dict[str, str]
+) -> Evaluation:
     flawless = settings.detector == "flawless"
     shared = {name: value for name, value in settings.given().items() if name not in _SWEPT}
     shared |= {"detector": _no_detector} if flawless else {}
     shared |= {"beta": max(settings.beta or [0]) or None}
-    request = read_request(shared, client, [*EVALUATION, STORE])
+    request = read_request(shared, client, [*EVALUATION, STORE], failed)
     wants_objects = "detector" in settings.model_fields_set
     labels = read_labels(settings.labels, request.job.scenes, wants_objects)
     variants = list(_variants(settings, request))

@@ -1,5 +1,6 @@
 """`msr-batch saliency`: the workers make each scene's map tile by tile, and this process writes it."""
 
+import logging
 import uuid
 from collections import Counter
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ from msr_batch.engine.cluster import Client, connect
 from msr_batch.engine.records import Record
 from msr_batch.engine.runner import Runner, running
 from msr_batch.engine.task import Task
-from msr_batch.errors import OutputError, SettingsError, explained
+from msr_batch.errors import OutputError, SettingsError, SourceError, explained
 from msr_batch.grid import Octave, Octaves, Rect
 from msr_batch.imagery.formats.gdal_raster import unplaced_is_fine
 from msr_batch.imagery.reader import needs_ingest
@@ -45,7 +46,7 @@ def write_maps(values: dict[str, Any], client: Client | None) -> list[str]:
     settings = MapSettings.parse(**values)
     check_cluster(settings, client is not None)
     options = SceneOptions().with_defaults(settings.given())
-    scenes, _ = describe_all(find_sources(settings.sources, settings.bands), options, join=False)
+    scenes, unopened = describe_all(find_sources(settings.sources, settings.bands), options, join=False)
     kind = _ENDINGS.get(storage.suffix(settings.out), settings.format)
     method = SaliencyMethod.of(settings.scorer, settings)
     targets = _targets(settings, scenes, kind)
@@ -59,17 +60,38 @@ def write_maps(values: dict[str, Any], client: Client | None) -> list[str]:
     tiles = sum(scene.bounds.scale(1 / settings.tile_size).area for scene in scenes)
     try:
         with connect(settings, client, tiles) as connected, running(job, connected, settings.quiet) as runner:
-            build_pyramids(runner, job)
-            for number, (scene, target) in enumerate(zip(scenes, targets, strict=True)):
-                scale = 1 if kind == "png" else method.scale(octaves[number])
-                bounds, side = scene.bounds.scale(scale), max(round(job.tile_size * scale), 512)
-                pieces = _pieces(runner, number, method, list(bounds.split(side, side)), scale)
-                with explained(OutputError, f"cannot write {target}"):
-                    _WRITERS[kind](storage.absolute(target), scene, bounds, scale, pieces)
+            waiting, written = dict(enumerate(targets)), list[str]()
+            while waiting:
+                try:
+                    build_pyramids(runner, job, set(range(len(scenes))) - waiting.keys())
+                    for number in list(waiting):
+                        _write(runner, job, number, method, kind, waiting[number])
+                        written.append(waiting.pop(number))
+                except SourceError:
+                    lost = [n for n in waiting if scenes[n].source.location in runner.unreadable]
+                    waiting = {number: target for number, target in waiting.items() if number not in lost}
+                    if not (settings.skip_unreadable and lost and (waiting or written)):
+                        raise
     finally:
         with suppress(FileNotFoundError):
             storage.filesystem(work).rm(work, recursive=True)
-    return targets
+    for why in (*unopened.values(), *runner.unreadable.values()):
+        logging.getLogger("msr_batch").warning("Note: a scene has no map: %s.", why)
+    return written
+
+
+def _write(runner: Runner, job: Job, number: int, method: SaliencyMethod, kind: str, target: str) -> None:
+    scene, location = job.scenes[number], storage.absolute(target)
+    scale = 1 if kind == "png" else method.scale(job.octaves[number])
+    bounds, side = scene.bounds.scale(scale), max(round(job.tile_size * scale), 512)
+    pieces = _pieces(runner, number, method, list(bounds.split(side, side)), scale)
+    try:
+        with explained(OutputError, f"cannot write {target}"):
+            _WRITERS[kind](location, scene, bounds, scale, pieces)
+    except SourceError:
+        with suppress(FileNotFoundError):  # half a Zarr store would read as a map of nothing
+            storage.filesystem(location).rm(location, recursive=True)
+        raise
 
 
 def _targets(settings: MapSettings, scenes: list[Scene], kind: str) -> list[str]:
