@@ -1,10 +1,13 @@
 """The tasks that are on the cluster. One that stalls, hangs or loses its worker is run again."""
 
+import copy
 import queue
 import time
 import uuid
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,7 +18,7 @@ from msr_batch.engine.cluster import Workers
 from msr_batch.engine.records import Record
 from msr_batch.engine.supervising import Hung, Limits
 from msr_batch.engine.task import Task
-from msr_batch.engine.worker import Call, WorkerSetup
+from msr_batch.engine.worker import Call, InnerJob, WorkerJob, WorkerSetup
 from msr_batch.errors import ClusterError, DetectorError, MsrBatchError, explained
 
 _LOOK = 2.0  # seconds
@@ -38,7 +41,22 @@ class Dispatcher:
         self.client, self._setup, self.workers, self.detector = client, setup, workers, detector
         self._seconds, self._counts = defaultdict[Any, float](float), Counter[Any]()  # for each function
         self._reports: dict[str, tuple[float, dict[str, Any]]] = {}  # the latest of each task
+        self.job = setup.job
+        self._inner: str | None = None
         client.subscribe_topic(setup.token, self._hear)
+
+    @contextmanager
+    def within(self, job: WorkerJob) -> Iterator["Dispatcher"]:
+        inner, other = InnerJob(job), copy.copy(self)
+        other.job, other._inner = job, inner.name
+        try:
+            with explained(ClusterError, "cannot hand the job to the workers"):
+                self.client.register_plugin(inner)
+            yield other
+        finally:
+            with suppress(Exception):  # if the scheduler is gone, so is the job
+                if self.client.status == "running":
+                    self.client.unregister_worker_plugin(inner.name)
 
     def _hear(self, event: tuple[float, dict[str, Any]]) -> None:
         self._reports[event[1]["key"]] = time.monotonic(), event[1]
@@ -77,7 +95,7 @@ class Dispatcher:
         preferred = self.unstalled_workers() if self.stalled() else []
         with explained(ClusterError, "lost the scheduler"):
             return self.client.submit(
-                Call(self._setup, task, limits),
+                Call(self._setup, self._inner, task, limits),
                 key=f"{task.function.__name__}-{uuid.uuid4().hex}",
                 resources={resource: _SHARE_OF_RESOURCE} if resource and task.detects else None,
                 priority=priority,

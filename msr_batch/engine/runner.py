@@ -1,9 +1,12 @@
 """Run the tasks of one stage after another, with progress and a bound on those in flight."""
 
+import copy
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from concurrent.futures import CancelledError
+from contextlib import closing, contextmanager, nullcontext, suppress
 from itertools import islice
 
 from distributed import Client
@@ -27,13 +30,39 @@ class Runner:
     def __init__(self, dispatcher: Dispatcher, progress: Progress) -> None:
         self._dispatcher, self._progress, self.workers = dispatcher, progress, dispatcher.workers
         self._background: Flights | None = None
+        self._weight, self._stopping = 1.0, threading.Event()
         self.seconds = defaultdict[str, float](float)  # that the job waited for each stage
         self.work = defaultdict[str, float](float)  # seconds that its tasks took, on all workers
         self.unreadable: dict[str, str] = {}  # why, for the location of each source that has failed
 
     def forecast(self, work: float) -> None:
         """Say how much the detector has left to do, in the sizes of its tasks, for the time left."""
-        self._progress.forecast(work)
+        self._progress.forecast(work * self._weight)
+
+    @contextmanager
+    def within(self, job: WorkerJob, weight: float = 1) -> Iterator["Runner"]:
+        """One for another job with the same detector and output. Several may run at once, each in a thread.
+
+        All the work that is left is `weight` times that job's.
+        """
+        with (
+            nullcontext(self._dispatcher)
+            if job is self._dispatcher.job
+            else self._dispatcher.within(job) as own
+        ):
+            other = copy.copy(self)
+            other._dispatcher, other._background, other._weight = own, None, weight
+            yield other
+
+    @contextmanager
+    def stopping_others(self) -> Iterator[None]:
+        """If this thread fails, the stages that other threads are running fail too."""
+        self._stopping.clear()
+        try:
+            yield
+        except BaseException:
+            self._stopping.set()
+            raise
 
     def run(self, stage: str, tasks: Iterable[Task], total: float | None = None) -> list[Record]:
         """The records, in the order of the tasks. Give the `total` of their sizes if they are made lazily."""
@@ -66,6 +95,8 @@ class Runner:
                     flights.add(index, task)
                 if not flights:
                     break
+                if self._stopping.is_set():
+                    raise CancelledError
                 self._progress.show(self._dispatcher.trouble())
                 if not (landed := flights.landed()):
                     continue

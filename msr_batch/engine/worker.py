@@ -40,7 +40,23 @@ class WorkerJob(Protocol):
         """The files that every worker must be able to read."""
 
     def workspace(self, scratch: Path) -> AbstractContextManager[Any]:
-        """Every task's first argument. Its `check_detector()` raises if this worker cannot detect."""
+        """Every task's first argument. Its `check_detector()` raises if this worker cannot detect.
+
+        Its `within(job)` gives one for an inner job.
+        """
+
+
+class InnerJob(WorkerPlugin):
+    """Workers hold a part of a large job only while it is worked on."""
+
+    def __init__(self, job: WorkerJob) -> None:
+        self.name, self.job = f"msr-batch-inner-{uuid.uuid4().hex}", job
+        self._outer = self._own = None
+
+    def workspace(self, outer: Any) -> Any:
+        if outer is not self._outer:
+            self._own, self._outer = outer.within(self.job), outer
+        return self._own
 
 
 class WorkerSetup(WorkerPlugin):
@@ -69,14 +85,15 @@ class WorkerSetup(WorkerPlugin):
     def teardown(self, worker: Worker) -> None:
         self._closing.close()
 
-    def perform(self, task: Task) -> Record:
+    def perform(self, task: Task, inner: InnerJob | None) -> Record:
         if not self._checked:  # it has joined a job that is under way, perhaps during an outage
             expect_answers(self.job)
             self.check()
         # Zarr does not wait for a server, so its task starts again.
         outages.answered.add(_STORAGE)
+        workspace = inner.workspace(self.workspace) if inner else self.workspace
         try:
-            return outages.ridden_out(_STORAGE, lambda: task.run(self.workspace, self.records))
+            return outages.ridden_out(_STORAGE, lambda: task.run(workspace, self.records))
         except (OSError, BotoCoreError) as error:  # a source's errors have their own kind by now
             raise OutputError(f"cannot write to {self.job.out}: {error}") from None
 
@@ -133,20 +150,24 @@ async def check_worker(name: str, dask_worker: Worker) -> str | None:
 class Call:
     """Hides a task from Dask, which would otherwise search it for keys and rebuild its dataclasses."""
 
-    def __init__(self, setup: WorkerSetup, task: Task, limits: Limits) -> None:
+    def __init__(self, setup: WorkerSetup, inner: str | None, task: Task, limits: Limits) -> None:
+        self._inner = inner
         self._name, self._token, self._task, self._limits = setup.name, setup.token, task, limits
 
     def __call__(self) -> Record | MsrBatchError:
         worker, task = get_worker(), self._task
         setup: Any = worker.plugins.get(self._name)
+        inner: Any = self._inner and worker.plugins.get(self._inner)
 
         def report(server: str | None) -> None:
             worker.log_event(self._token, {"key": worker.get_current_task(), "server": server})
 
         try:
-            if not setup or setup.token != self._token:
+            if not setup or setup.token != self._token or (self._inner and not inner):
                 raise TakenOver("another job has taken over this output")
-            return setup.supervisor.run(lambda: setup.perform(task), task.detects, self._limits, report)
+            return setup.supervisor.run(
+                lambda: setup.perform(task, inner), task.detects, self._limits, report
+            )
         except MsrBatchError as error:
             if isinstance(error, Hung) and self._name in worker.plugins:
                 setup.open_workspace()  # the thread that was left behind may hold the detector's lock

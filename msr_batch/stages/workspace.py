@@ -102,8 +102,8 @@ class Job:
 
 
 class Workspace:
-    def __init__(self, job: Job, cache: BlockCache | None = None) -> None:
-        self.job, self._cache = job, cache
+    def __init__(self, job: Job, cache: BlockCache | None = None, whole: "Workspace | None" = None) -> None:
+        self.job, self._cache, self._whole = job, cache, whole
         self.records = Records(job.out)
         self._readers: dict[int, OrderedDict[tuple[int, tuple[int, ...]], Reader]] = {}
         self.pyramid = lru_cache(_OPEN_SCENES)(self._open_pyramid)
@@ -112,8 +112,14 @@ class Workspace:
         self._loading = threading.Lock()
         self.variant = lru_cache(_VARIANTS)(self._variant)
 
+    def within(self, job: Job) -> "Workspace":
+        """For other scenes, with the same detector."""
+        return Workspace(job, self._cache, self)
+
     @property
     def detector(self) -> Detector:
+        if self._whole:
+            return self._whole.detector
         with self._loading:
             if self._detector is None:
                 assert self.job.recipe is not None
