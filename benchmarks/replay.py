@@ -18,10 +18,11 @@ from msr_batch.grid import Rect, SliceGrid
 from msr_batch.scorers.ranking import Ranking, histogram
 from msr_batch.search.audit import Audit, GiveUp, Goal, Ranked
 from msr_batch.search.control import reach_recall
-from msr_batch.search.recall import EXACT
+from msr_batch.search.recall import Recall
 
 SHARES = np.geomspace(1e-4, 1, 17)
 PILOT = 64
+EXACT = Recall(1, 1, 1)  # of a run that gave up
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def replay(cache, goal, seed):
     share = cache.cost(search.share) + 1 - (search.population - search.audited) / cache.slices
     return (
         found / len(cache.ranks),
-        verdict.sample.recall(found, verdict.forecast_missing),
+        Recall.of(found, verdict.sample.missing(verdict.forecast_missing)),
         share,
         bool(verdict.notes),
     )

@@ -139,7 +139,7 @@ def _measure_without(
 
     problems = [*request.unopened.values(), *labels.problems]
     evaluation = Evaluation(settings.out, problems, matching=Matching(settings.iou, settings.distance))
-    with Lease(request.job.out) as lease, started(request, client, lease) as runner:
+    with Lease(request.job.out) as lease, started(request, client, lease, request.job) as runner:
         scores = WindowScores(request, runner, {})
         if labels.masks:
             compare_maps(scores, labels.masks, variants, evaluation)

@@ -3,8 +3,12 @@
 import dataclasses
 from typing import TYPE_CHECKING
 
-from msr_batch.digest import digest
+import numpy as np
+
+from msr_batch.commands.starting import started
+from msr_batch.commands.unreadable import without_unreadable
 from msr_batch.engine.lease import Lease
+from msr_batch.engine.records import Records
 from msr_batch.engine.runner import Runner
 from msr_batch.errors import Outdated, SourceError
 from msr_batch.outputs.pictures import take_pictures
@@ -23,33 +27,26 @@ from msr_batch.search.sampling import sample_and_plan
 from msr_batch.search.state import Search
 from msr_batch.search.tuning import still_fits, tune
 from msr_batch.search.unfamiliar import follow_surprises, probe_unfamiliar
+from msr_batch.sections.dividing import to_start_with
+from msr_batch.sections.searching import Searched, search_sections
 
 if TYPE_CHECKING:
     from msr_batch.engine.cluster import Client
     from msr_batch.report.pictures import Pictures
-from msr_batch.commands.starting import started
-
-
-class _TilesLost(Exception):
-    """A mosaic has changed, so the workers must be given the job again."""
 
 
 def run_job(request: Request, client: "Client | None", submission: str | None = None) -> Result:
     with Lease(request.job.out, submission) as lease:
-        while True:
-            try:
-                with started(request, client, lease) as runner:
-                    search, outcome, pictures = _until_it_holds(request, runner)
-                    lease.confirm()
-                    result = publish(search, outcome, pictures)  # the workers cut the exports' images
-                break
-            except _TilesLost:
-                request = _without_tiles(request, runner.unreadable)
+        with started(request, client, lease, to_start_with(request)) as runner:
+            job, held, pictures = _until_it_holds(request, runner)
+            lease.confirm()
+            result = publish(job, held, pictures, runner)
         lease.status.message = str(result)
     return result
 
 
 def _find_objects(search: Search) -> Outcome:
+    """In one section, which in most jobs is all the scenes."""
     goals, settings = GoalHistory(search.request), search.settings
     if len(goals.chain) > 1 and settings.recall != 1:
         search.note(
@@ -62,12 +59,6 @@ def _find_objects(search: Search) -> Outcome:
         search.note(*[f"no shortcut was used, because {outcome.reason}"] * (outcome.reason != TOO_SMALL))
     outcome = outcome if isinstance(outcome, Outcome) else of_every_slice(search)
     goals.finish()
-    if settings.merge_scenes:
-        from msr_batch.detections.across_scenes import without_repeats
-
-        outcome.detections = without_repeats(
-            outcome.detections, search.request.job.scenes, search.request.rules.merging
-        )
     return outcome
 
 
@@ -127,53 +118,19 @@ def _choose_scorer(search: Search, goal: Goal | None) -> GiveUp | None:
     return None
 
 
-def _until_it_holds(request: Request, runner: Runner) -> tuple[Search, Outcome, "Pictures"]:
-    """A search starts again, from its records, without what has proved unreadable or out of date."""
-    skipped, notes = dict[int, str](), list[str]()
+def _until_it_holds(request: Request, runner: Runner) -> tuple[Searched, np.ndarray, "Pictures"]:
+    """The search starts again, from its records, without what has proved unreadable or out of date.
+
+    Also gives the detections, or a sample if they are too many to hold.
+    """
+    skipped, notes = dict[int, str](), tuple[str, ...]()
     while True:
         try:
-            search = Search(request, runner, skipped)
-            search.note(*notes)
-            outcome = _find_objects(search)
-            return search, outcome, take_pictures(search, outcome)
+            job = dataclasses.replace(search_sections(request, runner, skipped, _find_objects), notes=notes)
+            held = job.shelf.sample if job.shelf.is_large else job.shelf.load(Records(request.job.out))
+            return job, held, take_pictures(job, held, runner)
         except Outdated as change:
             forget_answers(request)
-            notes = [f"{change} in this folder, so none of them was reused"]
+            notes = (f"{change} in this folder, so none of them was reused",)
         except SourceError as error:
-            skipped = _with_unreadable(request, runner, skipped, error)
-
-
-def _with_unreadable(
-    request: Request, runner: Runner, skipped: dict[int, str], error: SourceError
-) -> dict[int, str]:
-    """The scenes to go on without."""
-    scenes = request.job.scenes
-    failed = {
-        number: why[0]
-        for number, scene in enumerate(scenes)
-        if all(why := [runner.unreadable.get(file.source.location, "") for file in scene.files])
-    }
-    if any(scene.without(runner.unreadable) is not scene for scene in scenes):
-        if request.settings.skip_unreadable:
-            raise _TilesLost
-        raise SourceError(f"{error} (--skip-unreadable finishes without that tile)") from None
-    wanted = (number for number, scene in enumerate(scenes) if scene.wanted(scene.bounds).area)
-    if len(failed) <= len(skipped) or all(number in failed for number in wanted):
-        raise error
-    if not request.settings.skip_unreadable:
-        raise SourceError(f"{error} (--skip-unreadable finishes without that scene)") from None
-    return failed
-
-
-def _without_tiles(request: Request, failed: dict[str, str]) -> Request:
-    """They become gaps. What was stored of their mosaics no longer serves."""
-    scenes, copies, unopened = [], [], dict(request.unopened)
-    for old, copy in zip(request.job.scenes, request.job.copies, strict=True):
-        scenes.append(new := old.without(failed))
-        if new is not old:
-            sources = (tile.source for tile in old.tiles if tile.source.location in failed)
-            unopened |= {source.name: failed[source.location] for source in sources}
-            copy = copy and dataclasses.replace(copy, path=copy.path[:-8] + digest(copy, new.fingerprint)[:8])
-        copies.append(copy)
-    job = dataclasses.replace(request.job, scenes=tuple(scenes), copies=tuple(copies))
-    return dataclasses.replace(request, job=job, unopened=unopened)
+            request, skipped = without_unreadable(request, runner.unreadable, skipped, error)

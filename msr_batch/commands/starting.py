@@ -10,6 +10,7 @@ from msr_batch.engine.gpus import visible_gpus
 from msr_batch.engine.lease import Lease
 from msr_batch.engine.runner import Runner, running
 from msr_batch.request import Request
+from msr_batch.stages.workspace import Job
 
 if TYPE_CHECKING:
     from msr_batch.engine.cluster import Client
@@ -20,7 +21,8 @@ _GPU_WORKERS = 4  # for each GPU: enough to read while one runs the model. Each 
 
 
 @contextmanager
-def started(request: Request, client: "Client | None", lease: Lease) -> Iterator[Runner]:
+def started(request: Request, client: "Client | None", lease: Lease, first: Job) -> Iterator[Runner]:
+    """The workers are given `first`, which is the request's job or a part of it."""
     settings, job, slicing = request.settings, request.job, request.slicing
     depth = 1 if slicing.packs else len(job.octaves) // len(job.scenes)
     most = -(-slicing.slices * depth // _SLICES_PER_WORKER)
@@ -31,7 +33,7 @@ def started(request: Request, client: "Client | None", lease: Lease) -> Iterator
     detector = Detector(job.recipe.name, (settings.detector_ms or 0) / 1000 * request.call.batch_size)
     with (
         connect(settings, client, most, in_threads, gpus) as connected,
-        running(job, connected, settings.quiet, lease.watch, detector, lease.status.job) as runner,
+        running(first, connected, settings.quiet, lease.watch, detector, lease.status.job) as runner,
     ):
         runner.forecast(slicing.slices * (settings.budget or 1))  # until the search has a plan
         yield runner

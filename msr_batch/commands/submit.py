@@ -13,6 +13,7 @@ from msr_batch.engine.status import Status, read_status
 from msr_batch.engine.worker import expect_answers
 from msr_batch.errors import MsrBatchError, SettingsError
 from msr_batch.request import Request, read_request
+from msr_batch.sections.dividing import to_start_with
 
 _START = 60  # seconds to wait for the driver's first sign of life
 
@@ -24,7 +25,7 @@ def submit_job(values: dict[str, Any], client: Client | None) -> Status:
     out = request.job.out
     with connect(request.settings, client, 0) as connected:
         # The workers are checked now, while the user is still here to be told.
-        with Lease(out, submission) as lease, running(request.job, connected, True, lease.watch):
+        with Lease(out, submission) as lease, running(to_start_with(request), connected, True, lease.watch):
             lease.hand_over()
         driver = detach(connected, f"msr-batch-{submission}", _drive, request, submission)
         deadline = time.monotonic() + _START

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,16 +25,33 @@ _ROW_GROUP, _OUTLINES_ROW_GROUP = 2**16, 2**13
 _Columns = dict[str, Any]
 
 
+class Layout(NamedTuple):
+    """What all the parts of one layer of detections share."""
+
+    crs: str | None
+    fields: dict[str, Any]
+    types: list[str]
+
+    @classmethod
+    def of(cls, found: np.ndarray, scenes: Sequence[Scene]) -> "Layout":
+        """`found` must have every kind of shape that the layer has."""
+        crs, dated = layer_crs(scenes), any(file.source.date for scene in scenes for file in scene.files)
+        return cls(crs, _fields(found, dated, bool(crs)), _geometry_types(found))
+
+
 def write_detections(
-    location: str, found: np.ndarray, scenes: Sequence[Scene], labels: Mapping[int, str]
+    location: str,
+    found: np.ndarray,
+    scenes: Sequence[Scene],
+    labels: Mapping[int, str],
+    layout: Layout | None = None,
 ) -> None:
     """`found` are sorted by scene."""
-    files, crs = Files(scenes), layer_crs(scenes)
+    files, (crs, fields, types) = Files(scenes), layout or Layout.of(found, scenes)
     numbers, names = files.holding(found), [file.source.name for file in files.all]
     sources, dates = np.array(names, object), np.array([file.source.date for file in files.all], object)
     references = (scene.header.georeference for scene in scenes)
     placed = np.array([bool(each and (each.crs_wkt or not crs)) for each in references])
-    fields = _fields(found, any(dates), bool(crs))
     size = _OUTLINES_ROW_GROUP if shapes.has_details(found) else _ROW_GROUP
     keys = _keys(found, numbers, files, ids.source_keys(names))
 
@@ -71,11 +88,11 @@ def write_detections(
             )
         if "keypoints" in fields:
             zoom = zooms(rows, scenes)
-            keypoints = details.moved_keypoints(rows["keypoints"], -origin * zoom, zoom)
+            keypoints = details.moved_keypoints(shapes.keypoints(rows), -origin * zoom, zoom)
             values["keypoints"] = [None if each is None else each.ravel() for each in keypoints]
         return values
 
-    _write(location, fields, map(columns, _groups(len(found), size)), crs, _geometry_types(found))
+    _write(location, fields, map(columns, _groups(len(found), size)), crs, types)
 
 
 def write_searched(location: str, rects: np.ndarray, scenes: Sequence[Scene]) -> None:

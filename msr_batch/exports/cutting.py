@@ -61,9 +61,10 @@ def on_workers(runner: "Runner", job: Job) -> Cutter:
         tasks = (
             Task(cut_images, (numbers[scenes.entries[cut.scene][0]["source"]], cut), None) for cut in cuts
         )
-        for _, record in runner.stream("exports", tasks, count):
-            for name in (name for name in record if name[0] == "/"):
-                storage.write_bytes(folder + name, record[name].tobytes())
+        with runner.within(job) as own:
+            for _, record in own.stream("exports", tasks, count):
+                for name in (name for name in record if name[0] == "/"):
+                    storage.write_bytes(folder + name, record[name].tobytes())
 
     return cutter
 

@@ -16,7 +16,8 @@ EXPORTS = {
     "chips": "chips",
     "annotated": "annotated",
 }
-_TABLES = ("detections.parquet", "searched.parquet", "scenes.csv")
+DETECTIONS = "detections.parquet"  # a file, or a folder of parts if they are many
+_TABLES = (DETECTIONS, "searched.parquet", "scenes.csv")
 RUN = (*_TABLES, "report.html", "overview.jpg", "profile", "report.json")
 _PLOTTED = ("tradeoff", "detection", "octaves", "saliency")
 MISTAKES = ("missed.parquet", "false_alarms.parquet")

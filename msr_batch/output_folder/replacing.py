@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from msr_batch import storage
 from msr_batch.output_folder.folders import Fingerprints, files_in
 from msr_batch.output_folder.manifest import Manifest
-from msr_batch.output_folder.names import CACHES, FOLDERS, RECORDS, kept_name
+from msr_batch.output_folder.names import CACHES, DETECTIONS, FOLDERS, RECORDS, kept_name
 
 _JOURNALS = ("-wal", "-shm", "-journal")  # where SQLite holds edits to a GeoPackage that is open
 _SUMMARIES = ("report.json", "evaluation.json")
@@ -55,10 +55,12 @@ class Replacement:
         # A summary goes first and comes back last, so that it never stands beside another job's files.
         for name in sorted(self._present & {*self._names}, key=lambda name: name not in _SUMMARIES):
             gone = (
-                file for file in self._old(name) if name in _SUMMARIES or not (self.folder / file).exists()
+                file for file in self._old(name) if name in _SUMMARIES or not (self.folder / file).is_file()
             )
             caches = (file for file in CACHES if file.startswith(f"{name}/"))
             self._each(lambda file: storage.remove(f"{out}/{file}"), chain(gone, caches))
+            if name in files and Path(out, name).is_dir():  # a folder of parts gives way to one file
+                Path(out, name).rmdir()
         for name in folders:
             self._each(self._move, (f"{name}/{file}" for file in files_in(f"{self.folder}/{name}")))
         for name in sorted(files, key=lambda name: name in _SUMMARIES):
@@ -114,9 +116,12 @@ class Replacement:
         return self._kept
 
     def _old(self, name: str) -> Iterator[str]:
+        place = f"{self._out}/{name}"
+        if name == DETECTIONS and storage.retried(place, lambda: storage.filesystem(place).isdir(place)):
+            return (f"{name}/{file}" for file in files_in(place))  # a stranger there would be read as a part
         if name not in FOLDERS:
             return iter([name])
-        return (f"{name}/{file}" for file in files_in(f"{self._out}/{name}") if FOLDERS[name].fullmatch(file))
+        return (f"{name}/{file}" for file in files_in(place) if FOLDERS[name].fullmatch(file))
 
 
 def _checksum(location: str) -> str:

@@ -7,50 +7,66 @@ import numpy as np
 
 from msr_batch.detections.chips import chip_rect
 from msr_batch.detections.sightings import concatenate
+from msr_batch.engine.runner import Runner
 from msr_batch.engine.task import Task
 from msr_batch.grid import Rect
 from msr_batch.outputs.summary import classes_of
-from msr_batch.report.atlas import Atlas
+from msr_batch.report.atlas import Atlas, Place
 from msr_batch.report.colours import class_colours
 from msr_batch.report.pictures import MOST_DRAWN, Chip, Pictures
-from msr_batch.search.outcome import Outcome
-from msr_batch.search.state import Search
+from msr_batch.request import Request
+from msr_batch.scorers.saliency import surveyor
+from msr_batch.search.window_scores import WindowScores
+from msr_batch.sections.dividing import narrowed
+from msr_batch.sections.searching import Searched
 from msr_batch.stages.pictures import cut_chips, sketch
+from msr_batch.stages.scoring import Scored
 
 _GALLERY = 16
 
 
-def take_pictures(search: Search, outcome: Outcome) -> Pictures:
-    job, found, chosen = search.request.job, outcome.detections, dict(_galleries(outcome))
+def take_pictures(job: Searched, found: np.ndarray, runner: Runner) -> Pictures:
+    """`found` may be only a sample of the job's detections."""
+    scenes, chosen, counts = job.request.job.scenes, dict(_galleries(job, found)), job.shelf.counts
     featured = concatenate(list(chosen.values()))
-    interest = np.bincount(found["scene"], minlength=len(job.scenes))
-    interest[featured["scene"]] += len(found)  # so that every chip has a place on the map
-    shown = {number: scene for number, scene in enumerate(job.scenes) if number not in search.scores.skipped}
-    parts = {number: part for number, scene in shown.items() if (part := scene.wanted(scene.bounds)).area}
-    atlas = Atlas(parts, interest)
-    tasks = list(_sketches(search, outcome, atlas))
+    interest = np.bincount(counts["scene"], counts["count"], len(scenes))
+    interest[featured["scene"]] += len(job.shelf)  # so that every chip has a place on the map
+    read = (number for each in job.sections for number, files in each.scenes.items() if not files[0]["error"])
+    atlas = Atlas({n: part for n in read if (part := scenes[n].wanted(scenes[n].bounds)).area}, interest)
+    numbers = list(range(len(scenes))) if job.scores else list(atlas.places) or [0]
+    request, own = narrowed(job.request, numbers), {old: new for new, old in enumerate(numbers)}
     rects = {
-        name: [
-            (int(each["scene"]), chip_rect(each["box"], job.scenes[each["scene"]].bounds)) for each in some
-        ]
+        name: [chip_rect(each["box"], scenes[each["scene"]].bounds) for each in some]
         for name, some in chosen.items()
     }
-    cutting, galleries = [Task(cut_chips, (each,), None) for each in rects.values()], {}
-    for index, record in search.runner.stream("report", [*tasks, *cutting]):
-        if index >= len(tasks):
-            name = list(chosen)[index - len(tasks)]
-            galleries[name] = [
-                Chip(chosen[name][n : n + 1], rect, record[str(n)].tobytes())
-                for n, (_, rect) in enumerate(rects[name])
-            ]
-            continue
-        for n, (scene, *corners) in enumerate(record["places"].tolist()):
-            atlas.paste(scene, Rect(*corners), record[f"pixels {n}"], record[f"scores {n}"])
-    drawn, classes = to_draw(atlas, found, featured), classes_of(search.request, found)
+    cutting = [
+        Task(cut_chips, (list(zip(map(own.get, some["scene"].tolist()), rects[name], strict=True)),), None)
+        for name, some in chosen.items()
+    ]
+    with runner.within(request.job) as runner:
+        scores, scored = job.scores or _survey(request, runner)
+        tasks, galleries = list(_sketches(scores, scored, {own[n]: at for n, at in atlas.places.items()})), {}
+        for index, record in runner.stream("report", [*tasks, *cutting]):
+            if index >= len(tasks):
+                name = list(chosen)[index - len(tasks)]
+                galleries[name] = [
+                    Chip(chosen[name][n : n + 1], rect, record[str(n)].tobytes())
+                    for n, rect in enumerate(rects[name])
+                ]
+                continue
+            for n, (scene, *corners) in enumerate(record["places"].tolist()):
+                atlas.paste(numbers[scene], Rect(*corners), record[f"pixels {n}"], record[f"scores {n}"])
+    drawn, classes = to_draw(atlas, found, featured), classes_of(job)
     named = class_colours(classes)
     colours = {each["number"]: named[each["label"]] for each in classes}
-    unsearched = atlas.unsearched(job.scenes, outcome.searched, drawn)
-    return Pictures(job.scenes, atlas, outcome.scored.ranking, drawn, unsearched, galleries, colours)
+    unsearched = atlas.unsearched(scenes, job.rects, drawn)
+    return Pictures(scenes, atlas, scored.ranking, drawn, unsearched, galleries, colours)
+
+
+def _survey(request: Request, runner: Runner) -> tuple[WindowScores, Scored]:
+    """Each section may have had a scorer of its own, so the map shows the saliency that all share."""
+    scores = WindowScores(request, runner, {})
+    return scores, scores.score(surveyor(request.settings, request.slicing.lattice))
 
 
 def to_draw(atlas: Atlas, found: np.ndarray, featured: np.ndarray) -> np.ndarray:
@@ -61,17 +77,16 @@ def to_draw(atlas: Atlas, found: np.ndarray, featured: np.ndarray) -> np.ndarray
     return drawn[np.sort(np.unique(keys, axis=0, return_index=True)[1])]
 
 
-def _sketches(search: Search, outcome: Outcome, atlas: Atlas) -> Iterator[Task]:
-    for stored in search.scores.stored(outcome.scored):
-        octaves = (search.request.job.octaves[tile.octave] for tile in stored[1])
-        scenes = (each.scene for each in octaves if each.scale == 1 and each.scene in atlas.places)
-        if places := {scene: (atlas.places[scene].part, atlas.places[scene].scale) for scene in scenes}:
+def _sketches(scores: WindowScores, scored: Scored, mapped: dict[int, Place]) -> Iterator[Task]:
+    for stored in scores.stored(scored):
+        octaves = (scores.job.octaves[tile.octave] for tile in stored[1])
+        scenes = (each.scene for each in octaves if each.scale == 1 and each.scene in mapped)
+        if places := {scene: (mapped[scene].part, mapped[scene].scale) for scene in scenes}:
             yield Task(sketch, (stored, places), None)
 
 
-def _galleries(outcome: Outcome) -> Iterator[tuple[str, np.ndarray]]:
-    found = outcome.detections
+def _galleries(job: Searched, found: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     order = np.argsort(-found["score"], kind="stable")
     yield "surest", found[order[:_GALLERY]]
     yield "least sure", found[order[_GALLERY:][::-1][:_GALLERY]]
-    yield "audit", outcome.selection.audit_only[:_GALLERY] if outcome.selection else found[:0]
+    yield "audit", concatenate([section.audit_only for section in job.sections])[:_GALLERY]

@@ -22,6 +22,7 @@ STAGES = {
     "second looks": "Looking again at cut objects",
     "exact recheck": "Rechecking with the original model",
     "merging": "Merging duplicates",
+    "writing": "Writing the detections",
     "report": "Making these pictures",
 }
 

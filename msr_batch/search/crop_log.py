@@ -15,9 +15,10 @@ from msr_batch.detections.in_area import centred_in_area
 from msr_batch.detections.sightings import SIGHTING, concatenate
 from msr_batch.detections.storing import arrays_of, restored
 from msr_batch.digest import digest
-from msr_batch.engine.records import Records
+from msr_batch.engine.records import Record, Records
 from msr_batch.engine.runner import Runner
 from msr_batch.engine.task import Task
+from msr_batch.errors import SourceError
 from msr_batch.grid import hull_of
 from msr_batch.request import Request
 from msr_batch.slicing.canvases import ROUNDS_LEFT
@@ -26,11 +27,20 @@ from msr_batch.stages.merging import Seen
 from msr_batch.stages.workspace import FastCopy
 
 NO_CROPS = np.empty(0, np.intp)
+_Started = tuple[np.ndarray, float, str]  # a task's crops, its canvases and its key
 
 
 def forget_answers(request: Request) -> None:
     """So that later searches use none of the detector's recorded answers."""
     Records(request.job.out).write_note(f"changes-{request.detector}", uuid.uuid4().hex)
+
+
+def answers_of(request: Request) -> str:
+    """Changes when the detector's answers may have."""
+    assert request.job.recipe is not None
+    return digest(
+        request.job.recipe.contents, Records(request.job.out).read_note(f"changes-{request.detector}")
+    )
 
 
 class CropLog:
@@ -39,8 +49,8 @@ class CropLog:
     def __init__(self, request: Request, runner: Runner) -> None:
         self.request, self.runner, self.job, self.rules = request, runner, request.job, request.rules
         self.records, self.cost = Records(self.job.out), request.slicing.cost
-        assert self.job.recipe is not None
-        self.answers = digest(self.job.recipe.contents, self.records.read_note(f"changes-{request.detector}"))
+        self.answers = answers_of(request)
+        self.unread: dict[int, str] = {}  # why, for each scene that has failed under --skip-unreadable
         self.crops, self._sightings = np.empty(0, CROP), np.empty(0, SIGHTING)
         self.seen: list[Seen] = []  # the tasks that saw something
         self._slice_numbers: dict[bytes, int] = {}
@@ -86,12 +96,14 @@ class CropLog:
             known += [self._slice_numbers[name]] if name in self._slice_numbers else []
             fresh[index] = name not in self._slice_numbers and name not in asked
             asked.add(name)
-        new, first, started = crops[fresh], len(self.crops), list[tuple[np.ndarray, str]]()
-        records = self.runner.run(
-            stage, self._tasks(stage, self._assignments(new), started, fetch), self.cost(new)
-        )
+        first = len(self.crops)
+        started, records = self._detect(stage, crops[fresh], fetch)
         found, number = [self._sightings], first
-        for (placed, key), record in zip(started, records, strict=True):
+        for (placed, canvases, key), record in zip(started, records, strict=True):
+            whole = placed["look"] == Look.SLICE
+            self.canvases[stage] += canvases  # type: ignore[assignment]
+            self.whole_work += self.cost(placed[whole])
+            self._packed_cost += self.cost(placed[~whole])
             if fetch:
                 record["sightings"]["crop"] += number
                 found.append(restored(record, "sightings"))
@@ -99,30 +111,39 @@ class CropLog:
             number += len(placed)
             self.reused += float(record.get("reused", 0))
         self._sightings = concatenate(found)
-        self.crops = np.concatenate([self.crops, *(placed for placed, _ in started)])
+        self.crops = np.concatenate([self.crops, *(placed for placed, *_ in started)])
         for index in (first + np.flatnonzero(self.crops["look"][first:] == Look.SLICE)).tolist():
             self._slice_numbers[self.crops[index].tobytes()] = index
         return np.concatenate([np.array(known, np.intp), np.arange(first, number)])
 
+    def _detect(self, stage: str, crops: np.ndarray, fetch: bool) -> tuple[list[_Started], list[Record]]:
+        """A scene that fails is blank from then on. Without its crops, all other tasks would be new ones."""
+        while True:
+            started = list[_Started]()
+            try:
+                tasks = self._tasks(self._assignments(crops), started, fetch)
+                return started, self.runner.run(stage, tasks, self.cost(crops))
+            except SourceError:
+                failed, scenes = self.runner.unreadable, self.job.scenes
+                whole = ((n, scene.source.location) for n, scene in enumerate(scenes) if not scene.tiles)
+                unread = {number: failed[location] for number, location in whole if location in failed}
+                if not (
+                    self.request.settings.skip_unreadable and len(self.unread) < len(unread) < len(scenes)
+                ):
+                    raise
+                self.unread = unread
+
     def _tasks(
-        self,
-        stage: str,
-        assignments: Iterator[Assignment],
-        started: list[tuple[np.ndarray, str]],
-        fetch: bool,
+        self, assignments: Iterator[Assignment], started: list[_Started], fetch: bool
     ) -> Iterator[Task]:
-        """The crops and the key of each go to `started`."""
         withheld = () if fetch else arrays_of("sightings")
         for crops, canvases, function, argument in assignments:
-            whole = crops["look"] == Look.SLICE
-            self.canvases[stage] += canvases  # type: ignore[assignment]
-            self.whole_work += self.cost(crops[whole])
-            self._packed_cost += self.cost(crops[~whole])
+            blank = tuple(sorted(self.unread.keys() & self.job.octaves.scenes[crops["octave"]].tolist()))
             depends_on = digest(self.job.pixels_digest(crops["octave"].tolist()), self.answers)
-            call = replace(self.request.call, copy=None if crops["exact"][0] else self.copy)
+            call = replace(self.request.call, copy=None if crops["exact"][0] else self.copy, blank=blank)
             place = partial(self.place_of, crops)
             task = Task(function, (argument, call), depends_on, self.cost(crops), True, withheld, place)
-            started.append((crops, task.key))
+            started.append((crops, canvases, task.key))
             yield task
 
     def place_of(self, crops: np.ndarray) -> str:

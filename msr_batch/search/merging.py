@@ -1,13 +1,16 @@
 """Merge an exhaustive run's sightings on the workers, tile by tile, since they may be millions."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from msr_batch.detections import boxes, shapes
+from msr_batch.detections import boxes
 from msr_batch.detections.in_area import centred_in_area
 from msr_batch.detections.merge import in_reading_order, merge_rest
-from msr_batch.detections.sightings import DETECTION, SIGHTING, as_detections, concatenate, with_details
+from msr_batch.detections.sightings import SIGHTING, as_detections, concatenate
 from msr_batch.detections.storing import restored
 from msr_batch.digest import digest
+from msr_batch.engine.records import Record
 from msr_batch.engine.task import Task
 from msr_batch.search.state import Search
 from msr_batch.stages.merging import AROUND, merge_tiles
@@ -16,8 +19,8 @@ from msr_batch.stages.scoring import Tile, batches
 _SIDE = 4096  # whatever the tile size, so that the result does not depend on that
 
 
-def merge_on_workers(search: Search, numbers: np.ndarray) -> np.ndarray:
-    """The detections of these crops, sorted by scene."""
+def merge_on_workers(search: Search, numbers: np.ndarray) -> Iterator[np.ndarray]:
+    """The detections of these crops, a few at a time."""
     octaves, crops, rules = search.request.job.octaves, search.log.crops, search.request.rules
     tiles = [
         Tile(number, rect)
@@ -41,22 +44,17 @@ def merge_on_workers(search: Search, numbers: np.ndarray) -> np.ndarray:
             tasks.append(
                 Task(merge_tiles, (places, seen_here, wanted, rules.min_score, rules.merging), digest())
             )
-    records = search.runner.run("merging", tasks)
+    unsettled, waiting, turn = [np.empty(0, SIGHTING)], dict[int, Record](), 0
+    for index, arrived in search.runner.stream("merging", tasks):
+        waiting[index] = arrived
+        while (record := waiting.pop(turn, None)) is not None:  # in order, whichever ends first
+            unsettled.append(restored(record, "unsettled"))
+            inline = "settled" in record
+            record = record if inline else search.log.records.load(tasks[turn].key)
+            yield _in_area(search, restored(record, "settled" if inline else "_settled"))
+            turn += 1
+    yield _in_area(search, as_detections(in_reading_order(merge_rest(concatenate(unsettled), rules.merging))))
 
-    unsettled = concatenate([np.empty(0, SIGHTING), *(restored(each, "unsettled") for each in records)])
-    rest = in_reading_order(merge_rest(unsettled, rules.merging))
-    found, filled, placed = np.empty(len(rest) + sum(int(each["count"]) for each in records), DETECTION), 0, 0
-    for task, record in zip(tasks, records, strict=True):
-        inline = "settled" in record
-        settled = (
-            restored(record, "settled") if inline else restored(search.log.records.load(task.key), "_settled")
-        )
-        record.clear()
-        due = np.searchsorted(rest["scene"], task.arguments[0][-1, 0], side="right")
-        part = concatenate([settled, as_detections(rest[placed:due])])
-        part = part[centred_in_area(search.request.job.scenes, part)]
-        if shapes.has_details(part) or shapes.has_details(found):
-            found, part = with_details(found), with_details(part)
-        found[filled : filled + len(part)] = part[np.argsort(part["scene"], kind="stable")]
-        filled, placed = filled + len(part), due
-    return found[:filled]
+
+def _in_area(search: Search, found: np.ndarray) -> np.ndarray:
+    return found[centred_in_area(search.request.job.scenes, found)]

@@ -9,6 +9,7 @@ SAMPLED_PLACES = 8  # slices with objects
 ROUNDS, COPYING = 1500, 3500  # waiting for a search's rounds, and making and compiling a fast copy
 EXPORTING = 7000  # a PyTorch model to ONNX
 PER_OBJECT, MOST_OBJECTS = 0.1, 1e6  # merging in the client, which holds every box
+OBJECTS_IN_SECTION, CROWDING_SAMPLE = 150_000, 64  # and the slices that show if there are many more
 COPY_GAINS = {"int8": 2.9, "bfloat16": 1.7}
 LEAST_COPY_GAIN = 1.3  # as timed on this processor
 OVERLAPS = (32, 64, 96)

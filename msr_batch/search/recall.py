@@ -1,5 +1,6 @@
 """What an audit says about recall. The sampled unit is the slice, because objects cluster."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import ceil, hypot, log
 
@@ -18,8 +19,10 @@ class Recall:
     lower: float
     upper: float
 
-
-EXACT = Recall(1.0, 1.0, 1.0)
+    @classmethod
+    def of(cls, found: int, missing: Iterable[float]) -> "Recall":
+        """`found` includes the audit's own finds."""
+        return cls(*(found / (found + each) if each else 1.0 for each in missing))
 
 
 @dataclass(frozen=True)
@@ -62,12 +65,11 @@ class AuditSample:
         scale = (self.weight + 1) * float(np.square(misses).sum()) / total
         return float(gammaincinv(self.weight * total / scale, level) * scale)
 
-    def recall(self, found: int, expected_missing: float = 0) -> Recall:
-        """`found` includes the audit's own finds. An audit that met no miss defers to `expected_missing`."""
+    def missing(self, expected: float = 0) -> tuple[float, ...]:
+        """The likely number, the most and the fewest. An audit that met no miss defers to `expected`."""
         # The largest cluster met may have been the only one.
         fewest, most = self._quantile(np.sort(self.misses)[:-1], _UPPER_TAIL), self.most_missing(LOWER_TAIL)
-        likely = min(max(self._sampled_missing, expected_missing) + self.drift.likely(), most)
-        return Recall(*(found / (found + missing) if missing else 1.0 for missing in (likely, most, fewest)))
+        return min(max(self._sampled_missing, expected) + self.drift.likely(), most), most, fewest
 
     def places_caught(self, chance: float = 0.95) -> int:
         """Misses in this many slices would have shown in the audit, with this chance."""

@@ -50,6 +50,11 @@ class Search:
         self.packing = {"checked": 0, "lost": 0, "gained": 0}
         self.trace: list[tuple[float, int]] = []  # the canvases run and the objects found, after each step
 
+    @property
+    def skipped(self) -> dict[int, str]:
+        """Why, for each scene that could not be read."""
+        return {**self.scores.skipped, **self.log.unread}
+
     def note(self, *notes: str) -> None:
         self.notes += notes
 

@@ -34,6 +34,8 @@ class WindowScores:
     def score(self, scorer: Scorer, only: list[Batch] | None = None) -> Scored:
         """Maps are stored when the whole job is scored."""
         among = only or self.batches
+        if not among:  # every scene was skipped
+            return Scored.of(scorer, [], [], iter(()))
         return self.score_each([scorer] * len(among), among, {} if only else self._map_stores(scorer))
 
     def score_each(

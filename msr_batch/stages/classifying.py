@@ -23,6 +23,8 @@ def classify(workspace: Workspace, crops: np.ndarray, call: DetectorCall) -> Rec
     assert isinstance(detector, WindowDetector)
     lattice = Lattice(detector.stride_xy, detector.size_xy)
     for octave in np.unique(crops["octave"]).tolist():
+        if workspace.job.octaves[octave].scene in call.blank:
+            continue
         numbers, image = np.flatnonzero(crops["octave"] == octave), workspace.octave(octave)
         cells = lattice.covering(hull_of(crops["core"][numbers]))
         owners = np.full((cells.height, cells.width), -1)

@@ -30,6 +30,7 @@ class DetectorCall:
     batch_size: int
     dtype: str
     copy: FastCopy | None = None
+    blank: tuple[int, ...] = ()  # scenes that cannot be read, and are left out of the results
 
     def record(self, workspace: Workspace, parts: list[np.ndarray]) -> Record:
         found = concatenate([np.empty(0, SIGHTING), *parts])
@@ -45,7 +46,9 @@ def detect(
     canvases, size_xy = work
     detector, octaves = workspace.variant(call.copy, size_xy), workspace.job.octaves
     placed = np.concatenate(canvases)
-    patches, sightings = read_crops(workspace, placed), []
+    if np.isin(octaves.scenes[placed["octave"]], call.blank).all():
+        return call.record(workspace, [])
+    patches, sightings = read_crops(workspace, placed, call.blank), []
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, canvases)]).tolist())]
     for start in range(0, len(spans), call.batch_size):
         alive()
@@ -62,13 +65,17 @@ def detect(
     return call.record(workspace, sightings)
 
 
-def read_crops(workspace: Workspace, crops: np.ndarray) -> list[Patch]:
+def read_crops(workspace: Workspace, crops: np.ndarray, blank: tuple[int, ...] = ()) -> list[Patch]:
     """Neighbours in one read, and in the order of the scenes, so that each is opened and decoded once."""
-    patches = {}
+    patches, job = {}, workspace.job
     for octave, numbers in neighbourhoods(crops["octave"], crops["rect"][:, :2], _NEIGHBOURHOOD):
-        image = workspace.octave(octave)
-        rects = boxes.intersection(crops["rect"][numbers], np.array(image.bounds(1)))
-        pixels, cover = image.read_input(hull := hull_of(rects))
+        rects = boxes.intersection(crops["rect"][numbers], job.octaves.bounds[octave])
+        hull, scene = hull_of(rects), job.octaves[octave].scene
+        if scene in blank:
+            pixels = np.zeros((hull.height, hull.width, job.scenes[scene].view.channels), np.uint8)
+            cover: np.ndarray | None = pixels[..., 0]
+        else:
+            pixels, cover = workspace.octave(octave).read_input(hull)
         for number, rect in zip(numbers.tolist(), rects.tolist(), strict=True):
             part = Rect(*rect).within(hull).yx
             patches[number] = Patch(pixels[part].copy(), None if cover is None else cover[part].copy())

@@ -45,7 +45,7 @@ class Scored:
         for index, record in finished:
             counts[record["codes"]] += record["counts"]
             records[index] = record["slices"], record["peaks"]
-        in_order = (records[index] for index in range(len(tasks)))
+        in_order = [records[index] for index in range(len(tasks))] or [(np.empty(0, CROP), np.empty(0))]
         slices, peaks = map(np.concatenate, zip(*in_order, strict=True))
         return cls(scorer, batches, [task.key for task in tasks], Ranking.of(counts), slices, peaks)
 

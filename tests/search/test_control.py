@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from replay import SYNTHETIC, replay, statistics, synthetic
+from replay import EXACT, SYNTHETIC, replay, statistics, synthetic
 
 from msr_batch.search.audit import Audit, GiveUp, Goal, Verdict
 from msr_batch.search.decisions import Check, Known, Price, Rank, Widen, decide
 from msr_batch.search.forecast import Forecast, Step
-from msr_batch.search.recall import EXACT, AuditSample, Recall
+from msr_batch.search.recall import AuditSample, Recall
 
 RUNS = 300
 SLACK = 2 * (0.05 * 0.95 / RUNS) ** 0.5
@@ -54,8 +54,8 @@ def test_a_decision_needs_only_plain_values():
 
 
 def test_an_audit_of_everything_is_exact_and_one_of_nothing_found_promises_nothing():
-    assert AuditSample(10, np.arange(10)).recall(500) == Recall(1, 1, 1)
-    assert AuditSample(1000, np.zeros(40)).recall(0).lower == 0
+    assert Recall.of(500, AuditSample(10, np.arange(10)).missing()) == Recall(1, 1, 1)
+    assert Recall.of(0, AuditSample(1000, np.zeros(40)).missing()).lower == 0
 
 
 def test_the_places_that_an_audit_would_notice():
