@@ -21,8 +21,9 @@ from msr_batch.detectors.protocol import Detector, WindowDetector
 from msr_batch.digest import digest
 from msr_batch.errors import SettingsError
 from msr_batch.grid import PHASE, Lattice, Octave, Octaves, SliceGrid
+from msr_batch.imagery.describing import describe_all
 from msr_batch.imagery.reader import SMALL_SCENE, needs_ingest
-from msr_batch.imagery.scene import Scene, describe_all
+from msr_batch.imagery.scene import Scene
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.left_out import LeftOut
 from msr_batch.imagery.sources.source import Source

@@ -22,7 +22,7 @@ from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.evaluation.tables import Tables
 from msr_batch.exports.chosen import Chosen
 from msr_batch.exports.marks import marks_of
-from msr_batch.imagery.scene import describe_all
+from msr_batch.imagery.describing import describe_all
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.source import Source
 from msr_batch.imagery.sources.stac.narrowing import Narrowing

@@ -10,8 +10,8 @@ from msr_batch.engine.records import Records
 from msr_batch.engine.runner import running
 from msr_batch.errors import OutputError, SettingsError
 from msr_batch.grid import Octaves
+from msr_batch.imagery.describing import describe
 from msr_batch.imagery.levels import pyramid
-from msr_batch.imagery.scene import describe
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.stages.pyramids import build_pyramids, levels_from
 from msr_batch.stages.workspace import Copy, Job

@@ -26,9 +26,10 @@ from msr_batch.engine.runner import Runner, running
 from msr_batch.engine.task import Task
 from msr_batch.errors import OutputError, SettingsError, SourceError, explained
 from msr_batch.grid import Octave, Octaves, Rect
+from msr_batch.imagery.describing import describe_all
 from msr_batch.imagery.formats.gdal_raster import unplaced_is_fine
 from msr_batch.imagery.reader import needs_ingest
-from msr_batch.imagery.scene import Scene, describe_all
+from msr_batch.imagery.scene import Scene
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.own_files import MAP_MARK
 from msr_batch.output_folder.manifest import refuse_existing

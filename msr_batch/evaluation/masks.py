@@ -9,8 +9,9 @@ import numpy as np
 from msr_batch.config import SceneOptions
 from msr_batch.evaluation.formats import ImageLabels
 from msr_batch.grid import Rect
+from msr_batch.imagery.describing import describe
 from msr_batch.imagery.reader import Reader
-from msr_batch.imagery.scene import Scene, describe
+from msr_batch.imagery.scene import Scene
 from msr_batch.imagery.sources.finding import find_sources
 
 _LARGEST_MASK = 2**28  # pixels, if its objects are wanted

@@ -11,8 +11,9 @@ import numpy as np
 
 from msr_batch import storage
 from msr_batch.errors import SourceError
+from msr_batch.imagery.describing import describe_again
 from msr_batch.imagery.reader import Reader
-from msr_batch.imagery.scene import Scene, describe_again
+from msr_batch.imagery.scene import Scene
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.remote import BlockCache
 from msr_batch.imagery.sources.source import Source

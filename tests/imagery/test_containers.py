@@ -12,9 +12,9 @@ import msr_batch
 from msr_batch import storage
 from msr_batch.config import SceneOptions
 from msr_batch.grid import Rect
+from msr_batch.imagery.describing import describe_all
 from msr_batch.imagery.formats.gdal_raster import GdalRaster
 from msr_batch.imagery.reader import Reader
-from msr_batch.imagery.scene import describe_all
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.source import Source
 

@@ -15,8 +15,8 @@ from support.stac import stac_server
 import msr_batch
 from msr_batch import storage
 from msr_batch.config import SceneOptions, Settings
+from msr_batch.imagery.describing import describe_all
 from msr_batch.imagery.places.area import Area
-from msr_batch.imagery.scene import describe_all
 
 WEST = shapely.box(500_000, 4_999_000, 500_120, 5_000_000)  # the first 240 columns
 PACKED = {"scorer": "msr", "budget": 0.9, "no_audit": True}

@@ -10,8 +10,8 @@ import xarray as xr
 from support.scenes import ground, plant, scatter, scene_of, write
 
 import msr_batch
+from msr_batch.imagery.describing import describe_again
 from msr_batch.imagery.reader import Reader
-from msr_batch.imagery.scene import describe_again
 from msr_batch.imagery.sources.finding import find_sources
 
 LAND = plant(ground(1200, 1000), scatter(1200, 1000, 60)).astype("u2") * 8

@@ -16,11 +16,11 @@ from msr_batch import storage
 from msr_batch.config import SceneOptions
 from msr_batch.errors import SourceError
 from msr_batch.grid import Rect
+from msr_batch.imagery.describing import describe_all
 from msr_batch.imagery.formats.gdal_raster import GdalRaster
 from msr_batch.imagery.mosaic import raster as mosaic
 from msr_batch.imagery.raster import RGB
 from msr_batch.imagery.reader import Reader
-from msr_batch.imagery.scene import describe_all
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.source import Source
 

@@ -9,7 +9,7 @@ import rasterio
 
 from msr_batch.config import SceneOptions
 from msr_batch.detections.boxes import match
-from msr_batch.imagery.scene import describe
+from msr_batch.imagery.describing import describe
 from msr_batch.imagery.sources.finding import find_sources
 
 DETECTORS = Path(__file__).with_name("detectors.py")

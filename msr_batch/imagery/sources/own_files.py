@@ -11,7 +11,7 @@ from msr_batch import storage
 from msr_batch.config import SceneOptions
 from msr_batch.digest import digest
 from msr_batch.errors import OutputError, SourceError, explained
-from msr_batch.imagery.scene import describe
+from msr_batch.imagery.describing import describe
 from msr_batch.imagery.sources.left_out import LeftOut
 from msr_batch.imagery.sources.source import Source, is_gdal_name
 from msr_batch.output_folder.manifest import Manifest
