@@ -1,6 +1,7 @@
 """Large jobs, on `dask scheduler` and `dask worker` processes. SCENES is the folder that scenes.py wrote."""
 
 import os
+import shutil
 import threading
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ import psutil
 import rasterio
 from measure import command, print_row, read_output, run_parts, timed
 from mosaics import write_vrt
+from never_slower import draw
 from processes import Processes
 from proxy import Proxy
 from s3 import s3_server, use_dummy_keys
@@ -19,6 +21,7 @@ from msr_batch import storage
 from msr_batch.grid import Rect
 
 CHEAP = Path(__file__).with_name("cheap.py")
+SLEEPING = f"{CHEAP.with_name('never_slower.py')}:find"
 
 
 def repeated(scene, width, height, path):
@@ -81,39 +84,59 @@ def gigapixels(options, folder):
 
 
 def many(options, folder):
-    """10,000 small images."""
-    (folder / "images").mkdir()
+    """10,000 and 100,000 small images."""
     with rasterio.open(options.scenes / "aircraft.tif") as file:
         pixels = file.read(window=((0, 2560), (0, 2560))).transpose(1, 2, 0)
-    images = [
-        cv2.imencode(".jpg", pixels[rect.yx])[1].tobytes() for rect in Rect(0, 0, 2560, 2560).split(256, 256)
-    ]
-    for number in range(10_000):
-        (folder / f"images/{number}.jpg").write_bytes(images[number % len(images)])
+    parts = Rect(0, 0, 2560, 2560).split(256, 256)
+    images = [cv2.imencode(".jpg", pixels[rect.yx])[1].tobytes() for rect in parts]
     with cluster(folder, 2) as run:
-        run(
-            "10,000 images",
-            folder / "images",
-            "--detector",
-            f"{CHEAP}:white_spots",
-            "--input-size",
-            256,
-            "--recall",
-            1,
-        )
+        for count in (10_000, 100_000):
+            (scenes := folder / str(count)).mkdir()
+            for number in range(count):
+                (scenes / f"{number}.jpg").write_bytes(images[number % len(images)])
+            run(
+                f"{count} images",
+                scenes,
+                "--detector",
+                f"{CHEAP}:white_spots",
+                "--input-size",
+                256,
+                "--recall",
+                1,
+            )
 
 
 def crowded(options, folder):
-    """5 million detections."""
+    """2 and 20 million detections, in one scene."""
     with cluster(folder, 2) as run:
-        run(
-            "5 million",
-            write_vrt(folder / "blank.vrt", 17_920, 17_920),
-            "--detector",
-            f"{CHEAP}:crowd",
-            "--recall",
-            1,
-        )
+        for millions, side in ((2, 11_264), (20, 35_840)):
+            scene = write_vrt(folder / f"{millions}.vrt", side, side)
+            run(f"{millions} million", scene, "--detector", f"{CHEAP}:crowd", "--recall", 1)
+
+
+def busy(options, folder):
+    """A run that skips, on 64 slots, with a detector that takes 1 s by sleeping."""
+    os.environ["MS"] = "1000"
+    draw(scene := folder / "scene.tif", 40_960, 1, 0)
+    with cluster(folder, 2, "--nthreads", 32) as run:
+        report = run("64 slots", scene, "--detector", SLEEPING, "--input-size", 256, "--detector-ms", 1000)
+    print_row(
+        "share in the detector", sum(report["canvases"].values()) / 64 / report["seconds"], report["plan"]
+    )
+
+
+def nightly(options, folder):
+    """100 scenes of 17 Mpx, and then one more, with a detector that takes 0.1 s by sleeping."""
+    os.environ["MS"] = "100"
+    draw(scene := folder / "scene.tif", 4096, 1, 0)
+    (scenes := folder / "scenes").mkdir()
+    with cluster(folder, 2) as run:
+        for numbers in (range(1, 101), [0]):
+            for number in numbers:
+                shutil.copy(scene, path := scenes / f"{number}.tif")
+                with rasterio.open(path, "r+") as file:
+                    file.transform *= rasterio.Affine.translation(0, 5000 * number)
+            run("out", scenes, "--detector", SLEEPING)
 
 
 def workers(options, folder):
@@ -153,4 +176,4 @@ def remote(options, folder):
 
 
 if __name__ == "__main__":
-    run_parts([gigapixels, many, crowded, workers, remote], __doc__, "scenes", "model")
+    run_parts([gigapixels, many, crowded, busy, nightly, workers, remote], __doc__, "scenes", "model")
