@@ -4,6 +4,7 @@ DATA is the benchmark data, and MODEL an ONNX detector. The inputs are mosaics o
 Python's seconds are on a running cluster, and the command's are of the whole process.
 """
 
+import shutil
 import warnings
 from contextlib import contextmanager
 from functools import partial
@@ -23,6 +24,7 @@ from msr_batch.detectors import find_detector
 from msr_batch.engine.cluster import connect
 from msr_batch.grid import Rect
 from msr_batch.options import flag
+from msr_batch.output_folder.names import EXPORTS
 
 SIDES = {"4 Mpx": 2048, "38 Mpx": 6144}
 CHEAP = Path(__file__).with_name("cheap.py")
@@ -37,10 +39,11 @@ def mosaic(options, side):
     return pixels
 
 
-def write(path, pixels, driver="GTiff", **layout):
-    place = {"crs": "EPSG:32631", "transform": rasterio.Affine(0.5, 0, 500_000, 0, -0.5, 5_000_000)}
+def write(path, pixels, driver="GTiff", corner=(0, 0), **layout):
+    transform = rasterio.Affine(0.5, 0, 500_000, 0, -0.5, 5_000_000) * rasterio.Affine.translation(*corner)
+    place = {"crs": "EPSG:32631", "transform": transform}
     with rasterio.open(
-        path, "w", driver, *pixels.shape[1::-1], 3, dtype=pixels.dtype, **place, **layout
+        path, "w", driver, *pixels.shape[1::-1], pixels.shape[2], dtype=pixels.dtype, **place, **layout
     ) as file:
         file.write(pixels.transpose(2, 0, 1))
     return path
@@ -99,6 +102,32 @@ def sources(options, folder):
             row(f"NumPy, {size}", 0, pixels, **SPOTS)
 
 
+def cut(pixels, folder, side, **layout):
+    folder.mkdir()
+    for rect in Rect(0, 0, *pixels.shape[1::-1]).split(side, side):
+        write(folder / f"{rect.y0}_{rect.x0}.tif", pixels[rect.yx], corner=rect[:2], tiled=True, **layout)
+    return folder
+
+
+def deliveries(options, folder):
+    """The same for tiles, band files, a zip, an excluded half and an enlargement."""
+    with timer(folder) as row:
+        for size, side in SIDES.items():
+            floor = stopwatch(partial(decode, scene := cog(folder, pixels := mosaic(options, side))))[0]
+            (bands := folder / f"bands-{side}").mkdir()
+            for number, band in enumerate(("B04", "B03", "B02")):
+                write(bands / f"T31TCJ_20240601_{band}.tif", pixels[..., [number]], tiled=True)
+            tiles = cut(pixels, folder / f"tiles-{side}", 1000)
+            for name, path in (
+                ("tiles", tiles),
+                ("bands", bands),
+                ("zip", shutil.make_archive(tiles, "zip", tiles)),
+            ):
+                row(f"{name}, {size}", floor, path, verb="run", **SPOTS)
+            row(f"exclude, {size}", floor, scene, verb="run", exclude=f"0,0,{side // 2},{side},px", **SPOTS)
+            row(f"zoom 2, {size}", floor, scene, verb="run", zoom=2, **SPOTS)
+
+
 def scorers(options, folder):
     """A run whose threshold selects nothing. The floor is one decoding on one core."""
     with timer(folder) as row:
@@ -134,7 +163,7 @@ def formats(options, folder):
                 scene, detector=f"{CHEAP}:crowd", recall=1, out=out, client=client, quiet=True
             )
             floor = min(stopwatch(result.to_geodataframe)[0] for _ in range(2))
-            for name in ("geojson", "gpkg", "csv", "coco", "chips")[: 5 if side == 256 else 4]:
+            for name in (name for name in EXPORTS if name != "chips" or side == 256):
                 times = (
                     stopwatch(partial(msr_batch.export, out, name))[0],
                     timed(command("export", out, "--format", name)).seconds,
@@ -164,4 +193,4 @@ def commands(options, folder):
 
 
 if __name__ == "__main__":
-    run_parts([sources, scorers, detectors, formats, commands], __doc__, "data", "model")
+    run_parts([sources, deliveries, scorers, detectors, formats, commands], __doc__, "data", "model")
