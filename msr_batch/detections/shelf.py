@@ -110,6 +110,8 @@ def _sample(found: np.ndarray) -> np.ndarray:
         [each is not None for each in shapes.keypoints(found)],
     )
     kinds = shapes.is_turned(found) + 2 * shapes.is_point(found) + 4 * shapes.is_outlined(found)
-    specimens = np.unique(kinds + 8 * np.array(posed), return_index=True)[1]
+    kinds = kinds + 8 * np.array(posed)
+    rare = kinds != np.bincount(kinds).argmax()  # each scene gives one of those, since any may leave the job
+    specimens = np.unique(kinds + 16 * found["scene"] * rare, return_index=True)[1]
     even = np.arange(0, len(found), _THINNING)
     return found[np.unique(np.concatenate([even, order[:_EXTREMES], order[-_EXTREMES:], specimens]))]

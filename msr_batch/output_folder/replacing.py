@@ -1,6 +1,7 @@
 """Put new files in an output folder, and keep each old one that is not as msr-batch wrote it."""
 
 import hashlib
+import os
 import shutil
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -60,7 +61,8 @@ class Replacement:
             caches = (file for file in CACHES if file.startswith(f"{name}/"))
             self._each(lambda file: storage.remove(f"{out}/{file}"), chain(gone, caches))
             if name in files and Path(out, name).is_dir():  # a folder of parts gives way to one file
-                Path(out, name).rmdir()
+                for folder, _, _ in os.walk(Path(out, name), topdown=False):
+                    Path(folder).rmdir()
         for name in folders:
             self._each(self._move, (f"{name}/{file}" for file in files_in(f"{self.folder}/{name}")))
         for name in sorted(files, key=lambda name: name in _SUMMARIES):

@@ -36,6 +36,7 @@ class Division:
         self._request, self._records = request, Records(request.job.out)
         settings, fitted = request.settings, request.profile and request.profile.fitted
         shaping = settings.model_dump(exclude={*_IMMATERIAL, "recall", "confidence"})
+        shaping["min_score"] = request.rules.min_score  # by number, since names may pass to other classes
         chose_scorer = "scorer" in request.chosen.model_fields_set
         self._terms = digest(
             OWN_CODE, answers_of(request), shaping, request.call, chose_scorer, fitted and fitted.weights

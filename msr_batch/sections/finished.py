@@ -66,7 +66,7 @@ class Finished:
             return None
         facts, scenes, listed, witnessed = json.loads(record["text"].tobytes())
         chunks = tuple(Chunk(name, np.array(numbers)) for name, numbers in listed)
-        if not all(records.holds(chunk.record) for chunk in chunks):
+        if not all(records.find(chunk.record) for chunk in chunks):  # one may be there, but cut short
             return None
         return cls(
             Shelf(chunks, record["counts"], restored(record, "sample")),

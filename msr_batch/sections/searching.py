@@ -70,7 +70,9 @@ def search_sections(
 
     flying = dict[Future[Finished | int], Section]()
     with ThreadPoolExecutor(_MOST_AT_ONCE) as pool, runner.stopping_others():
-        if witness := next((each for section in finished for each in section.witnesses), None):
+        witnesses = (each for section in finished for each in section.witnesses)
+        # Most detectors agree on an empty slice.
+        if witness := max(witnesses, key=lambda each: len(each.seen) > 0, default=None):
             with runner.within((alone := narrowed(request, [witness.scene])).job) as own:
                 confirm(witness, alone, own)
         while waiting or flying:

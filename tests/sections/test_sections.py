@@ -5,14 +5,17 @@ from pathlib import Path
 from unittest import mock
 
 import geopandas
+import numpy as np
 import pytest
 import rasterio
 from support.detectors import squares
-from support.scenes import TRANSFORM, ground, plant, scatter, write
+from support.scenes import TRANSFORM, ground, plant, scatter, scene_of, write
 
 import msr_batch
 from msr_batch import request
-from msr_batch.detections import shelf
+from msr_batch.detections import shapes, shelf
+from msr_batch.detections.sightings import DETECTION
+from msr_batch.engine.records import Records
 from msr_batch.search import policy
 from msr_batch.sections import dividing, searching
 
@@ -152,6 +155,7 @@ def test_a_large_result_is_a_folder_of_parts_that_reads_as_one(run, tmp_path, mo
     assert geopandas.read_parquet(out / "detections.parquet").equals(whole)
     assert len(geopandas.read_parquet(out / "detections.parquet", bbox=whole.total_bounds)) == 50
     assert len(json.loads((out / "detections.geojson").read_text())["features"]) == 50
+    (out / "detections.parquet/_temporary").mkdir()
     assert holds(run(tmp_path / "scenes", out=out), rows) and (out / "detections.parquet").is_file()
     assert not list(out.glob("*kept*"))
 
@@ -189,3 +193,33 @@ def test_other_commands_skip_what_fails_half_way(client, tmp_path, command):
         if command == "evaluate"
         else [p.name for p in (tmp_path / "out").iterdir()] == ["00.zarr"]
     )
+
+
+def test_a_threshold_follows_its_name_to_another_class(run, tmp_path):
+    settings = {"out": tmp_path / "out", "min_score": "0.3,big=0.95"} | EVERY_SLICE
+    rows = add(folder := tmp_path / "scenes", [0], 256, 2)
+    assert not run(folder, names="big,small", **settings).report["detections"]
+    rows |= add(folder, [1], 256, 2)
+    assert holds(run(folder, names="small,big", **settings), rows)
+
+
+def test_a_grown_job_notices_damaged_records_and_another_detector(run, tmp_path):
+    folder, out = tmp_path / "scenes", tmp_path / "out"
+    settings = {"detector": counting(tmp_path / "calls")[0], "out": out} | EVERY_SLICE
+    for number in range(2):  # the first section is empty, and can tell nothing of the detector
+        add(folder, [number], 256, 2 * number)
+        run(folder, **settings)
+    for record in (out / "records/found").iterdir():
+        record.write_bytes(b"")
+    assert run(folder, **settings).report["detections"] == 2
+    (tmp_path / "blind").mkdir()
+    assert not run(folder, **settings).report["detections"]
+
+
+def test_the_sample_keeps_a_rare_shape_whichever_scene_leaves(tmp_path):
+    scenes = [scene_of(write(tmp_path / "scene.tif", ground(64, 64)))] * 2
+    found = np.zeros(200, DETECTION)
+    found["scene"], found["score"], found["turned"] = np.arange(200) // 100, np.arange(200), np.nan
+    found["turned"][[50, 150]] = 1
+    whole = shelf.Shelf.of([found], scenes, Records(str(tmp_path)))
+    assert shapes.is_turned(whole.renumbered(np.array([-1, 0])).sample).any()
