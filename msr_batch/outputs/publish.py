@@ -9,12 +9,14 @@ from msr_batch.config import ExportSettings
 from msr_batch.engine.runner import Runner
 from msr_batch.errors import OutputError, SettingsError, explained
 from msr_batch.output_folder.manifest import Manifest
-from msr_batch.output_folder.names import DETECTIONS, EXPORTS, RUN, STORE
+from msr_batch.output_folder.names import DETECTIONS, EXPORTS, FOLDERS, RUN, STORE
 from msr_batch.output_folder.replacing import replacing
 from msr_batch.report.pictures import Pictures
 from msr_batch.report.result import Result
 from msr_batch.request import Request
+from msr_batch.sections.dividing import narrowed
 from msr_batch.sections.searching import Searched
+from msr_batch.stages.pyramids import build_pyramids
 
 _SCENE_COLUMNS = ("source", "status", "detections", "share_searched", "audit_missed", "flagged", "error")
 
@@ -38,6 +40,9 @@ def publish(job: Searched, held: np.ndarray, pictures: Pictures, runner: Runner)
             if name in asked or file in earlier
         }
         Manifest.remember(out, formats)
+        if formats.keys() & FOLDERS and job.reused:  # their pixels may have been removed from the store
+            with runner.within(reused := narrowed(request, job.reused).job) as own:
+                build_pyramids(own, reused)
         with replacing(out, [*RUN, *map(EXPORTS.__getitem__, formats)]) as new:
             if job.shelf.is_large:
                 write_parts(new.folder / DETECTIONS, job, runner)

@@ -142,8 +142,7 @@ def _notes(facts: list[dict[str, Any]]) -> list[str]:
 
 
 def _reused(job: Searched) -> list[str]:
-    kept = [section for section in job.sections if section.facts["started"] != job.request.started]
-    if scenes := sum(len(section.scenes) for section in kept):
+    if scenes := len(job.reused):
         return [f"the results of an earlier run in this folder were reused for {counted(scenes, 'scene')}"]
     share = np.mean([section.facts["reused"] for section in job.sections])
     return [f"{share:.0%} of the detector's work was reused from an earlier run in this folder"] * bool(share)

@@ -39,6 +39,12 @@ class Searched:
     def rects(self) -> np.ndarray:
         return by_scene(section.searched for section in self.sections)
 
+    @property
+    def reused(self) -> list[int]:
+        """The scenes that an earlier run searched."""
+        earlier = (each for each in self.sections if each.facts["started"] != self.request.started)
+        return [scene for section in earlier for scene in section.scenes]
+
 
 def search_sections(
     request: Request, runner: Runner, skipped: Mapping[int, str], find: Callable[[Search], Outcome]

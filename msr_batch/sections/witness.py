@@ -14,6 +14,7 @@ from msr_batch.engine.task import Task
 from msr_batch.errors import Outdated
 from msr_batch.request import Request
 from msr_batch.search.state import Search
+from msr_batch.stages.pyramids import build_pyramids
 
 
 class Witness(NamedTuple):
@@ -42,6 +43,7 @@ def witnesses_of(search: Search) -> list[Witness]:
 
 def confirm(witness: Witness, alone: Request, runner: Runner) -> None:
     """`alone` asks for its scene only."""
+    build_pyramids(runner, alone.job)  # the store may have been removed
     ((_, _, function, work),) = alone.slicing.assignments(witness.crop, 1, alone.call.batch_size)
     (record,) = runner.run("planning", [Task(function, (work, alone.call), None, detects=True)])
     if not same_answers({"seen": witness.seen}, {"seen": _rows(record["sightings"])}):

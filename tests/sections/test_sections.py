@@ -1,6 +1,7 @@
 """Jobs of several sections: large ones, and those that have grown or shrunk since an earlier run."""
 
 import json
+import shutil
 from pathlib import Path
 from unittest import mock
 
@@ -8,6 +9,7 @@ import geopandas
 import numpy as np
 import pytest
 import rasterio
+from PIL import Image
 from support.detectors import squares
 from support.scenes import TRANSFORM, ground, plant, scatter, scene_of, write
 
@@ -16,6 +18,9 @@ from msr_batch import request
 from msr_batch.detections import shapes, shelf
 from msr_batch.detections.sightings import DETECTION
 from msr_batch.engine.records import Records
+from msr_batch.imagery import reader
+from msr_batch.outputs import pictures
+from msr_batch.report import atlas
 from msr_batch.search import policy
 from msr_batch.sections import dividing, searching
 
@@ -223,3 +228,19 @@ def test_the_sample_keeps_a_rare_shape_whichever_scene_leaves(tmp_path):
     found["turned"][[50, 150]] = 1
     whole = shelf.Shelf.of([found], scenes, Records(str(tmp_path)))
     assert shapes.is_turned(whole.renumbered(np.array([-1, 0])).sample).any()
+
+
+def test_a_grown_job_writes_a_removed_store_again(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "SMALL_SCENE", 0)  # so that the pixels are read from the store
+    monkeypatch.setattr(pictures, "_GALLERY", 1)
+    monkeypatch.setattr(atlas, "MOST_SCENES", 2)  # and the report does not read the middle scene
+    (folder := tmp_path / "scenes").mkdir()
+    settings = {"out": (out := tmp_path / "out"), "format": "chips"} | EVERY_SLICE
+    for number in range(3):
+        Image.fromarray(plant(ground(256, 256, number), [(90, 90, 110, 110)])).save(folder / f"{number}.png")
+        if number:
+            run(folder, **settings)
+    chips = {path.name: path.read_bytes() for path in (out / "chips").iterdir()}
+    shutil.rmtree(out / "scenes.zarr")
+    assert "reused for 3 scenes" in str(run(folder, **settings))
+    assert chips == {path.name: path.read_bytes() for path in (out / "chips").iterdir()}
