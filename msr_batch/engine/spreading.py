@@ -7,6 +7,7 @@ from typing import Any
 import cloudpickle
 from distributed import Client, as_completed
 
+from msr_batch import storage
 from msr_batch.engine.cluster import Workers, check_versions
 from msr_batch.engine.progress import Progress
 
@@ -22,6 +23,7 @@ def spread(
 ) -> list[Any]:
     """`function` is given a few at a time. Those of a task that fails get None, for the caller to try."""
     results: list[Any] = [None] * len(items)
+    endpoint = bool(storage.endpoint())
     with closing(Progress(quiet, lambda *progress: None)) as progress:
         Workers(client, None).wait(lambda: progress.show("waiting for workers"))
         check_versions(client)
@@ -32,7 +34,7 @@ def spread(
             for _, start in zip(range(count), starts, strict=False):
                 # Pickled, or Dask would search the arguments for keys.
                 work = cloudpickle.dumps((function, items[start : start + _AT_ONCE]))
-                flying.add(future := client.submit(_apply, work, pure=False))
+                flying.add(future := client.submit(_apply, work, endpoint, pure=False))
                 places[future.key] = start
 
         send(4 * max(sum(client.nthreads().values()), 1))
@@ -47,6 +49,8 @@ def spread(
     return results
 
 
-def _apply(pickled: bytes) -> list[Any]:
+def _apply(pickled: bytes, endpoint: bool) -> list[Any]:
     function, items = cloudpickle.loads(pickled)
+    if endpoint and not storage.endpoint():  # it would go to AWS, as the job's check will say
+        return [None] * len(items)
     return function(items)

@@ -48,7 +48,8 @@ class Division:
             # A job of one section goes through its tasks' records again, which also mends its store.
             stored = keys != self._keys and Finished.find(self._records, self._record(keys))
             kept = stored and stored.among(np.where(np.isin(numbers, skipped), -1, numbers))
-            if kept and (kept.witnesses or request.is_open):
+            proven = kept and not (settings.confidence and kept.share_kept < 1)  # for the scenes that it had
+            if kept and proven and (kept.witnesses or request.is_open):
                 self.finished.append(kept)
                 taken = [self._keys[number] for number in kept.scenes]
             elif numbers.min() >= 0 and not stored:
