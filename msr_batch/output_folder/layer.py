@@ -33,10 +33,18 @@ class Layer:
 
     @cached_property
     def schema(self) -> pa.Schema:
+        if not self.parts:
+            raise OutputError(f"{self.location} is a folder with no Parquet files in it")
         with self._opened(self.parts[0]) as file:
             schema = file.schema_arrow
-        if json.loads(schema.metadata.get(b"msr_batch", "{}")).get("version", 0) > FORMAT_VERSION:
+        metadata = schema.metadata or {}
+        if json.loads(metadata.get(b"msr_batch", "{}")).get("version", 0) > FORMAT_VERSION:
             raise OutputError(f"a newer msr-batch wrote {self.location}; upgrade to read it")
+        if b"geo" not in metadata:
+            raise OutputError(
+                f"{self.parts[0]} is not GeoParquet: it has no geo metadata, as when another program has "
+                "saved it as a plain table; save it as GeoParquet, or run again"
+            )
         return schema
 
     @cached_property

@@ -177,6 +177,19 @@ def test_a_folder_of_parts_reads_as_one_file(results):
     assert msr_batch.open_result(out).detections == whole and tops(out) == before
 
 
+@pytest.mark.parametrize("metadata", [None, {"pandas": "{}"}])
+def test_a_plain_parquet_file_is_refused(results, metadata):
+    file = (out := results()) / "detections.parquet"
+    pq.write_table(pq.read_table(file).replace_schema_metadata(metadata), file)
+    with pytest.raises(msr_batch.MsrBatchError, match="is not GeoParquet"):
+        msr_batch.export(out, "gpkg")
+
+
+def test_a_layer_with_no_parts_is_refused(tmp_path):
+    with pytest.raises(msr_batch.MsrBatchError, match="no Parquet files"):
+        Layer(str(tmp_path)).read()
+
+
 def test_a_newer_layer_is_refused(results):
     rows = pq.read_table(path := results() / "detections.parquet")
     pq.write_table(
