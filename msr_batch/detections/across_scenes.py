@@ -40,9 +40,7 @@ def without_repeats(found: np.ndarray, scenes: Sequence[Scene], merging: Merging
 def _of_one_time(scenes: Sequence[Scene], crs: str, one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """For pairs of scenes. Two pictures of one footprint are two visits, unless they state one time."""
     days = np.array([day_of(scene.source) or "" for scene in scenes])
-    corners = np.array([scene.header.bounds() for scene in scenes], float)[
-        :, [[0, 1], [2, 1], [2, 3], [0, 3]]
-    ]
+    corners = boxes.corners(np.array([scene.header.bounds() for scene in scenes], float))
     outlines = shapely.make_valid(footprints(corners, np.arange(len(scenes)), scenes, crs))
     pairs, which = np.unique([one, other], axis=1, return_inverse=True)
     a, b = outlines[pairs]

@@ -17,6 +17,11 @@ def centres(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
+def corners(boxes: np.ndarray) -> np.ndarray:
+    """As (n, 4, xy), clockwise in the image from the top left."""
+    return boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+
+
 def from_centres(centred: np.ndarray) -> np.ndarray:
     """From rows of centre, width and height."""
     return np.hstack([centred[:, :2] - centred[:, 2:4] / 2, centred[:, :2] + centred[:, 2:4] / 2])

@@ -62,7 +62,7 @@ def turned_corners(centre: np.ndarray, size: np.ndarray, angle: np.ndarray) -> n
 
 def corners(found: np.ndarray) -> np.ndarray:
     """As (n, 4, xy)."""
-    points, chosen = found["box"][:, [[0, 1], [2, 1], [2, 3], [0, 3]]], is_turned(found)
+    points, chosen = boxes.corners(found["box"]), is_turned(found)
     turned = found["turned"][chosen].astype(float)
     points[chosen] = turned_corners(found["box"][chosen, :2] + turned[:, :2], turned[:, 2:4], turned[:, 4])
     return points

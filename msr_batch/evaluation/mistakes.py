@@ -21,7 +21,7 @@ def missed_layer(labels: np.ndarray, scenes: Sequence[Scene], like: Layer) -> pa
     places = np.zeros(len(labels), DETECTION)
     places["scene"], places["box"] = labels["scene"], labels["box"]
     file, box = files.holding(places), labels["box"]
-    corners = box[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+    corners = boxes.corners(box)
     shapes = footprints(corners, labels["scene"], scenes, like.crs.to_wkt() if like.crs else None)
     points = boxes.area(box) == 0
     shapes[points] = shapely.get_point(shapely.get_exterior_ring(shapes[points]), 0)

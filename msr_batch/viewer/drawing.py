@@ -112,8 +112,7 @@ class Overlay:
     def _parts(self, objects: Objects, rows: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """Their rings, ready to draw, and their key points on the sheet."""
         if not objects.has_shapes:
-            corners = objects.box[rows][:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
-            return list(self._fixed(corners)), np.empty((0, 2))
+            return list(self._fixed(boxes.corners(objects.box[rows]))), np.empty((0, 2))
         parts, origins = objects.shapes(rows), self._sheet.files[objects.file[rows], :2]
         for _ in range(2):  # a collection may hold multipolygons
             parts, whole = shapely.get_parts(parts, return_index=True)

@@ -3,6 +3,7 @@
 import numpy as np
 import shapely
 
+from msr_batch.detections import boxes
 from msr_batch.detections.georeference import is_on_earth
 from msr_batch.imagery.places import antimeridian
 from msr_batch.imagery.places.georeference import LON_LAT, Georeference, crs_of, reproject
@@ -34,7 +35,7 @@ def metres_per_pixel(georeference: Georeference | None, x: float, y: float) -> t
 
 def footprint(box: np.ndarray, georeference: Georeference | None) -> shapely.Polygon:
     """In the scene's own CRS, or in its pixels if it has no georeference."""
-    x, y = box[[0, 2, 2, 0]], box[[1, 1, 3, 3]]
+    x, y = boxes.corners(box[None])[0].T
     if georeference:
         x, y = georeference.to_map(x, y)
         if georeference.crs_wkt and crs_of(georeference.crs_wkt).is_geographic:
