@@ -65,14 +65,14 @@ def in_block_order(crops: np.ndarray) -> np.ndarray:
     return crops[np.lexsort((x // 512, y // 512, x // 4096, y // 4096, crops["octave"]))]
 
 
-def covered_cells(cores: np.ndarray, cells: Rect, stride_xy: tuple[int, int]) -> np.ndarray:
-    """Mark the cells whose centre lies in a core."""
+def covered_cells(cores: np.ndarray, cells: Rect, stride_xy: tuple[int, int] = (1, 1)) -> np.ndarray:
+    """Mark the cells whose centre lies in a core, by summing steps at corners: there may be millions."""
     strides = np.tile(stride_xy, 2)
     spans = (cores + (strides - 1) // 2) // strides - np.tile(cells[:2], 2)
     x0, y0, x1, y1 = spans.clip(0, np.tile([cells.width, cells.height], 2))[boxes.area(spans) > 0].T
     steps = np.zeros((cells.height + 1, cells.width + 1), np.float32)
     for y, x, step in ((y0, x0, 1), (y0, x1, -1), (y1, x0, -1), (y1, x1, 1)):
-        np.add.at(steps, (y, x), step)
+        np.add.at(steps.ravel(), y * (cells.width + 1) + x, np.float32(step))
     return cv2.integral(steps, sdepth=cv2.CV_32F)[1:-1, 1:-1] > 0
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from msr_batch.crops.cutting import covered_cells
 from msr_batch.detections import boxes
 from msr_batch.grid import Rect
 from msr_batch.imagery.scene import Scene
@@ -90,13 +91,7 @@ class Atlas:
         return mask & ~self._covered(objects + room * boxes.OUTWARD)
 
     def _covered(self, rects: np.ndarray) -> np.ndarray:
-        """Whether any lies on each pixel, by summing steps at their corners: there may be millions."""
-        height, width = self.scores.shape
-        x0, y0, x1, y1 = boxes.snap_outward(rects, 1).clip(0, (width, height) * 2).T
-        steps = np.zeros((height + 1, width + 1), np.float32)
-        for y, x, step in ((y0, x0, 1), (y0, x1, -1), (y1, x0, -1), (y1, x1, 1)):
-            np.add.at(steps.ravel(), y * (width + 1) + x, np.float32(step))
-        return cv2.integral(steps, sdepth=cv2.CV_32F)[1:-1, 1:-1] > 0
+        return covered_cells(boxes.snap_outward(rects, 1), Rect(0, 0, *self.scores.shape[::-1]))
 
     def saliency(self, ranking: Ranking) -> np.ndarray:
         """At half the size. By rank, so that any scorer's map reads alike: the best thousandth is white."""

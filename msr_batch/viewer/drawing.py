@@ -6,7 +6,9 @@ import cv2
 import numpy as np
 import shapely
 
+from msr_batch.crops.cutting import covered_cells
 from msr_batch.detections import boxes
+from msr_batch.grid import Rect
 from msr_batch.viewer.objects import Objects
 from msr_batch.viewer.sheet import TILE, Sheet, Tile, touching
 
@@ -78,15 +80,12 @@ class Overlay:
         self._image[..., 3] = dark * np.uint8(_SHADE)
 
     def _covered(self, box: np.ndarray) -> np.ndarray:
-        """By sums of their corners, which takes no longer for large boxes than for small."""
-        rows, side = np.flatnonzero(touching(box, self._tile.box)), self._side + 1
-        steps = np.zeros(side**2, np.int32)
+        rows, frame = np.flatnonzero(touching(box, self._tile.box)), Rect(0, 0, self._side, self._side)
+        covered = np.zeros((self._side, self._side), bool)
         for part in _portions(len(rows)):
-            placed = self._placed(box[rows[part]].reshape(-1, 2, 2))
-            x0, y0, x1, y1 = np.rint(placed).clip(0, self._side).astype(int).reshape(-1, 4).T
-            for x, y, step in ((x0, y0, 1), (x1, y0, -1), (x0, y1, -1), (x1, y1, 1)):
-                np.add.at(steps, y * side + x, np.int32(step))
-        return steps.reshape(side, side).cumsum(axis=0).cumsum(axis=1)[:-1, :-1] > 0
+            placed = self._placed(box[rows[part]].reshape(-1, 2, 2)).reshape(-1, 4)
+            covered |= covered_cells(np.rint(placed).astype(int), frame)
+        return covered
 
     def _is_small(self, box: np.ndarray) -> np.ndarray:
         return np.maximum(box[:, 2] - box[:, 0], box[:, 3] - box[:, 1]) * self._zoom < _LEAST_SHAPE
