@@ -11,7 +11,7 @@ from msr_batch.crops.cutting import covered_cells
 from msr_batch.detections import boxes
 from msr_batch.grid import Rect
 from msr_batch.imagery.scene import Scene
-from msr_batch.report.colours import SALIENCY_COLOURS, rgb
+from msr_batch.report.colours import brightness, saliency_ramp
 from msr_batch.scorers.ranking import Ranking
 
 MOST_SCENES = 256
@@ -94,14 +94,9 @@ class Atlas:
         return covered_cells(boxes.snap_outward(rects, 1), Rect(0, 0, *self.scores.shape[::-1]))
 
     def saliency(self, ranking: Ranking) -> np.ndarray:
-        """At half the size. By rank, so that any scorer's map reads alike: the best thousandth is white."""
-        with np.errstate(invalid="ignore"):
-            shares = ranking.share(np.arange(2**16, dtype=np.uint16).view(np.float16).astype(float))
-        levels = (np.clip(-np.log10(shares + 1e-9) / 3, 0, 1) * 255).astype(np.uint8)
-        ramp = np.array([rgb(colour) for colour in SALIENCY_COLOURS]).T
-        colours = [np.interp(np.arange(256), np.linspace(0, 255, len(each)), each) for each in ramp]
-        grey = levels.take(self.scores[::2, ::2].view(np.uint16))
-        return cv2.applyColorMap(grey, np.dstack(colours).astype(np.uint8).reshape(256, 1, 3))
+        """At half the size."""
+        grey = (brightness(ranking) * 255).astype(np.uint8).take(self.scores[::2, ::2].view(np.uint16))
+        return cv2.applyColorMap(grey, saliency_ramp()[:, None])
 
 
 def _unwanted(scene: Scene, place: Place) -> np.ndarray:

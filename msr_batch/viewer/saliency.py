@@ -10,7 +10,7 @@ from msr_batch import storage
 from msr_batch.errors import OutputError, explained
 from msr_batch.grid import Rect
 from msr_batch.output_folder.names import STORE
-from msr_batch.report.colours import SALIENCY_COLOURS, rgb
+from msr_batch.report.colours import brightness, saliency_ramp
 from msr_batch.report.result import Result
 from msr_batch.scorers.ranking import Ranking, histogram
 from msr_batch.stages.workspace import Copy
@@ -19,9 +19,6 @@ from msr_batch.viewer.sheet import TILE, Sheet, Tile
 _SCORES = "scores/1/scores"
 _SAMPLED_SCENES, _SAMPLED_CHUNKS = 8, 64  # in all, to rank scores by
 _MOST_CELLS = 2**23  # that are read for one tile
-_BRIGHTEST = 3  # the best thousandth
-_STOPS = np.array(list(map(rgb, SALIENCY_COLOURS)))
-_RAMP = np.column_stack([np.interp(np.arange(256), np.linspace(0, 255, len(_STOPS)), c) for c in _STOPS.T])
 
 
 class Saliency:
@@ -74,10 +71,10 @@ class Saliency:
                 : _SAMPLED_CHUNKS // len(self._sampled)
             ]
             counts += sum(histogram(_halves(array[chunks[number].yx])) for number in chosen)
-        with np.errstate(invalid="ignore"):
-            scores = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(float)
-        levels = np.clip(-np.log10(Ranking.of(counts).share(scores) + 1e-9) / _BRIGHTEST, 0, 1)
-        return np.column_stack([_RAMP[(levels * 255).astype(int)], 90 + 130 * levels]).astype(np.uint8)
+        levels = brightness(Ranking.of(counts))
+        return np.column_stack([saliency_ramp()[(levels * 255).astype(int)], 90 + 130 * levels]).astype(
+            np.uint8
+        )
 
     def _open(self, scene: int) -> Any:
         return Copy(self._store, path, ()).open("r")[_SCORES] if (path := self._path(scene)) else None
