@@ -6,6 +6,7 @@ import numpy as np
 from msr_batch.detections import boxes
 
 POINT_SIDE = 24  # of the box around a point. Two such have an IoU of 0.5 at a third of this apart.
+SURE_KEYPOINT = 0.5  # the score from which one counts as visible
 _SQUARE = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
 _ASKEW = np.radians(3)
 

@@ -9,9 +9,10 @@ import shapely
 
 from msr_batch import storage
 from msr_batch.detections.formats import write_table
+from msr_batch.detections.shapes import SURE_KEYPOINT
 from msr_batch.exports.chosen import Chosen
 from msr_batch.exports.cutting import Cut, Cutter, jpeg
-from msr_batch.exports.marks import SEEN, Piles, marks_of, moved, tiles_under
+from msr_batch.exports.marks import Piles, marks_of, moved, tiles_under
 from msr_batch.grid import Rect
 from msr_batch.imagery.reader import Reader
 from msr_batch.outputs.reopening import RunScenes
@@ -66,7 +67,9 @@ def _annotated(
 
 def _draw_shape(pixels: np.ndarray, mark: np.void, colour: tuple[int, ...], line: int) -> None:
     x0, y0, x1, y1 = np.rint(mark["box"]).astype(int).tolist()
-    points = [] if mark["keypoints"] is None else mark["keypoints"][mark["keypoints"][:, 2] >= SEEN, :2]
+    points = (
+        [] if mark["keypoints"] is None else mark["keypoints"][mark["keypoints"][:, 2] >= SURE_KEYPOINT, :2]
+    )
     if mark["shape"] is not None:
         rings = map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(mark["shape"])))
         cv2.polylines(

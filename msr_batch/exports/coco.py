@@ -8,11 +8,12 @@ from typing import IO, Any
 import numpy as np
 
 from msr_batch import storage
+from msr_batch.detections.shapes import SURE_KEYPOINT
 from msr_batch.errors import SettingsError, explained
 from msr_batch.evaluation.classes import folded, pair_classes
 from msr_batch.evaluation.naming import ImageIndex
 from msr_batch.exports.chosen import Chosen
-from msr_batch.exports.marks import OUTLINE, SEEN, marks_of
+from msr_batch.exports.marks import OUTLINE, marks_of
 from msr_batch.exports.rings import rings_of
 
 Ids = Mapping[str, Any]
@@ -93,7 +94,7 @@ def _annotations(chosen: Chosen, image_ids: Ids, class_ids: Ids) -> Iterator[lis
             if points is None and x0 == x1 and y0 == y1:
                 points = np.array([[x0, y0, 1]])
             if points is not None:
-                seen = points[:, 2] >= SEEN
+                seen = points[:, 2] >= SURE_KEYPOINT
                 annotation["keypoints"] = np.column_stack([points[:, :2], 1 + seen]).ravel().tolist()
                 annotation["num_keypoints"] = len(points)
             batch.append(annotation | {"review": review} if review else annotation)

@@ -25,7 +25,6 @@ MARK = np.dtype(
         ("review", "O"),
     ]
 )
-SEEN = 0.5  # the score from which a key point counts as visible
 Places = Mapping[str, tuple[int, tuple[int, int]]]  # each file's scene, and its corner there
 Tile = tuple[int, int, int]  # scene, row and column
 

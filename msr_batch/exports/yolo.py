@@ -13,10 +13,11 @@ import yaml
 from msr_batch import storage
 from msr_batch.detections import boxes
 from msr_batch.detections.formats import table_writer
+from msr_batch.detections.shapes import SURE_KEYPOINT
 from msr_batch.errors import SettingsError
 from msr_batch.exports.chosen import Chosen
 from msr_batch.exports.cutting import Cut, Cutter, jpeg
-from msr_batch.exports.marks import OUTLINE, SEEN, Piles, Tile, marks_of, moved, tiles_under
+from msr_batch.exports.marks import OUTLINE, Piles, Tile, marks_of, moved, tiles_under
 from msr_batch.exports.rings import joined, rings_of
 from msr_batch.grid import Rect
 from msr_batch.imagery.reader import Reader
@@ -121,7 +122,7 @@ class TrainingSet:
             places = (np.hstack([boxes.centres(box), box[:, 2:] - box[:, :2]]) / np.tile(size, 2)).tolist()
             for place, own in zip(places, marks["keypoints"], strict=True) if self._keypoints else ():
                 points = np.zeros((self._keypoints, 3)) if own is None else own
-                seen = (points[:, 2] >= SEEN) & boxes.holds(frame, points[:, :2])
+                seen = (points[:, 2] >= SURE_KEYPOINT) & boxes.holds(frame, points[:, :2])
                 place += (np.column_stack([points[:, :2] / size, 2 * seen]) * seen[:, None]).ravel().tolist()
             return [place * bool(area) for place, area in zip(places, boxes.area(box), strict=True)]
         whole = np.where(shapely.is_missing(marks["shape"]), shapely.box(*marks["box"].T), marks["shape"])

@@ -24,7 +24,6 @@ from msr_batch.report.rings import rings_of
 
 _MOST_ROWS = 500
 _LONGEST_LABEL = 80
-_SURE_KEYPOINT = 0.5
 _CHIP_POINTS = 1000  # of an outline
 
 
@@ -93,7 +92,7 @@ def _chip(chip: Chip, pictures: Pictures, located: Located, classes: list[dict[s
     ).split()
     dots = [ring for ring in rings if len(ring) == 1]
     if (keypoints := shapes.keypoints(chip.detection)[0]) is not None:
-        dots += list(keypoints[keypoints[:, 2] >= _SURE_KEYPOINT, None, :2])
+        dots += list(keypoints[keypoints[:, 2] >= shapes.SURE_KEYPOINT, None, :2])
 
     def path(rings: list[np.ndarray]) -> str:
         texts = (" ".join(f"{value:.1f}" for value in (ring - chip.rect[:2]).ravel()) for ring in rings)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import shapely
 
 from msr_batch.detections.parquet import CORNERS
+from msr_batch.detections.shapes import SURE_KEYPOINT
 from msr_batch.output_folder.layer import Layer
 from msr_batch.report.colours import CLASS_COLOURS, class_colours
 from msr_batch.viewer.sheet import Sheet
@@ -18,7 +19,6 @@ from msr_batch.viewer.sheet import Sheet
 _COLUMNS = ("source", "label", "score", *CORNERS, "corners")
 _DETAILS = ("outline_px", "keypoints")
 _BATCH = 2**13
-_SEEN = 0.5  # the least score of a key point that is drawn
 
 
 class Classes:
@@ -117,7 +117,7 @@ def _with_keypoints(stored: list[bytes], keypoints: pa.ListArray) -> list[bytes]
         np.asarray(keypoints.flatten()).reshape(-1, 3),
         np.asarray(keypoints.value_parent_indices()),
     )
-    seen, groups = points[:, 2] >= _SEEN, np.full(len(stored), shapely.MultiPoint())
+    seen, groups = points[:, 2] >= SURE_KEYPOINT, np.full(len(stored), shapely.MultiPoint())
     if seen.any():
         shapely.multipoints(points[seen, :2], indices=rows[::3][seen], out=groups)
     return shapely.to_wkb(
