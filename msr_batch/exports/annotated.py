@@ -11,9 +11,10 @@ from msr_batch import storage
 from msr_batch.detections.formats import write_table
 from msr_batch.detections.shapes import SURE_KEYPOINT
 from msr_batch.exports.chosen import Chosen
-from msr_batch.exports.cutting import Cut, Cutter, jpeg
+from msr_batch.exports.cutting import Cut, Cutter
 from msr_batch.exports.marks import Piles, marks_of, moved, tiles_under
 from msr_batch.grid import Rect
+from msr_batch.imagery.encoding import fine_jpeg
 from msr_batch.imagery.reader import Reader
 from msr_batch.outputs.reopening import RunScenes
 from msr_batch.report.colours import class_colours, rgb
@@ -62,7 +63,7 @@ def _annotated(
     for draw in (_draw_caption, _draw_shape):
         for mark in ordered:
             draw(pixels, mark, rgb(colours[mark["label"]]), line)
-    return {name: jpeg(pixels)}
+    return {name: fine_jpeg(pixels)}
 
 
 def _draw_shape(pixels: np.ndarray, mark: np.void, colour: tuple[int, ...], line: int) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 
 from msr_batch import storage
@@ -11,6 +10,7 @@ from msr_batch.detections.formats import write_table
 from msr_batch.exports.chosen import Chosen
 from msr_batch.exports.cutting import Cut, Cutter
 from msr_batch.exports.marks import marks_of
+from msr_batch.imagery.encoding import png
 from msr_batch.imagery.reader import Reader
 from msr_batch.outputs.reopening import RunScenes
 
@@ -50,5 +50,5 @@ def _chips(reader: Reader, rows: np.ndarray, boxes: np.ndarray) -> dict[str, byt
     view, bounds, files = reader.scene.view, reader.scene.header.bounds(), {}
     for row, box in zip(rows.tolist(), boxes, strict=True):
         pixels = view.render(reader.read_level(0, chip_rect(box, bounds), view.shown)).pixels
-        files[_name(row)] = cv2.imencode(".png", pixels[..., ::-1])[1].tobytes()
+        files[_name(row)] = png(pixels)
     return files

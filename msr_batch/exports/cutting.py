@@ -11,7 +11,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import cv2
 import numpy as np
 import rasterio
 from rasterio.session import DummySession
@@ -41,17 +40,6 @@ class Cut(NamedTuple):
 
 
 Cutter = Callable[[RunScenes, Iterable[Cut], int, str], None]  # given about how many, and their folder
-
-
-def jpeg(rgb: np.ndarray) -> bytes:
-    """Good enough to train on. It overwrites the pixels, which may be too many to copy."""
-    options = (
-        cv2.IMWRITE_JPEG_QUALITY,
-        95,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
-    )
-    return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR, rgb), options)[1].tobytes()
 
 
 def on_workers(runner: "Runner", job: Job) -> Cutter:

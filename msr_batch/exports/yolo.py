@@ -16,10 +16,11 @@ from msr_batch.detections.formats import table_writer
 from msr_batch.detections.shapes import SURE_KEYPOINT
 from msr_batch.errors import SettingsError
 from msr_batch.exports.chosen import Chosen
-from msr_batch.exports.cutting import Cut, Cutter, jpeg
+from msr_batch.exports.cutting import Cut, Cutter
 from msr_batch.exports.marks import OUTLINE, Piles, Tile, marks_of, moved, tiles_under
 from msr_batch.exports.rings import joined, rings_of
 from msr_batch.grid import Rect
+from msr_batch.imagery.encoding import fine_jpeg
 from msr_batch.imagery.reader import Reader
 from msr_batch.options import pair
 from msr_batch.outputs.reopening import RunScenes
@@ -160,4 +161,4 @@ def _tile(reader: Reader, name: str, rect: Rect, labels: str) -> dict[str, bytes
     pixels, part = np.full((rect.height, rect.width, 3), _PADDING, np.uint8), rect.clip(reader.scene.bounds)
     if part.area:
         pixels[part.within(rect).yx] = reader.read(1, part).pixels
-    return {f"images/{name}.jpg": jpeg(pixels), f"labels/{name}.txt": labels.encode()}
+    return {f"images/{name}.jpg": fine_jpeg(pixels), f"labels/{name}.txt": labels.encode()}

@@ -30,11 +30,6 @@ class Place(NamedTuple):
         return Rect(*np.add(self.part.scale(self.scale), self.shift_xy * 2).tolist())
 
 
-def jpeg(pixels: np.ndarray, quality: int = 80) -> bytes:
-    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
-
-
 class Atlas:
     """Where there are too many scenes, it has those of the greatest `interest`."""
 

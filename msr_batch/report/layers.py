@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from msr_batch.report.atlas import jpeg
+from msr_batch.imagery.encoding import jpeg
 from msr_batch.report.locating import Located
 from msr_batch.report.pictures import Pictures
 from msr_batch.report.words import tail

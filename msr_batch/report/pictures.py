@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 
 from msr_batch.grid import Rect
+from msr_batch.imagery.encoding import jpeg
 from msr_batch.imagery.scene import Scene
-from msr_batch.report.atlas import Atlas, jpeg
+from msr_batch.report.atlas import Atlas
 from msr_batch.report.colours import rgb
 from msr_batch.report.rings import Rings, rings_of
 from msr_batch.scorers.ranking import Ranking
@@ -47,9 +48,8 @@ class Pictures:
 
     def shade(self) -> bytes:
         """A PNG that is black where nothing was searched, and white elsewhere."""
-        return cv2.imencode(".png", (~self.unsearched).view(np.uint8), [cv2.IMWRITE_PNG_BILEVEL, 1])[
-            1
-        ].tobytes()
+        searched = (~self.unsearched).view(np.uint8)
+        return cv2.imencode(".png", searched, [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
 
     def overview(self) -> bytes:
         pixels = cv2.convertScaleAbs(self.atlas.pixels, alpha=1 - DIMMED)

@@ -5,7 +5,8 @@ import numpy as np
 
 from msr_batch.engine.records import Record
 from msr_batch.grid import Rect
-from msr_batch.report.atlas import CHIP_SIDE, jpeg
+from msr_batch.imagery.encoding import jpeg
+from msr_batch.report.atlas import CHIP_SIDE
 from msr_batch.stages.cropping import Stored
 from msr_batch.stages.scoring import stored_scores
 from msr_batch.stages.workspace import Workspace

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-import cv2
 import numpy as np
 import shapely
 from pydantic import Field, FiniteFloat, NonNegativeInt, StringConstraints, validate_call
@@ -11,6 +10,7 @@ from pydantic import Field, FiniteFloat, NonNegativeInt, StringConstraints, vali
 from msr_batch import storage
 from msr_batch.detections import boxes
 from msr_batch.errors import OutputError, SettingsError, SourceError
+from msr_batch.imagery.encoding import jpeg, png
 from msr_batch.imagery.places.georeference import Georeference
 from msr_batch.locations import shown
 from msr_batch.output_folder.layer import Layer
@@ -82,8 +82,7 @@ class Answers:
     def imagery(self, tile: Tile) -> tuple[bytes, bool]:
         """Full resolution is sent without loss."""
         pixels, is_sound = self._imagery.tile(tile)
-        bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-        return cv2.imencode(".jpg" if tile.zoom else ".png", bgr)[1].tobytes(), is_sound
+        return jpeg(pixels, 95) if tile.zoom else png(pixels), is_sound
 
     @validate_call
     def overlay(
@@ -98,8 +97,7 @@ class Answers:
             box = self._marks[name].box
             reach = overlay.reach + boxes.OUTWARD * np.nanmax(box[:, 2:] - box[:, :2], initial=0) / 2
             overlay.encircle(box[self._rows(name, chosen, reach)], rgb(_MARKS[name]))
-        image = self._saliency.tile(tile) if name == "saliency" else overlay.finished()
-        return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGBA2BGRA))[1].tobytes()
+        return png(self._saliency.tile(tile) if name == "saliency" else overlay.finished())
 
     @validate_call
     def view(self, box: Box, chosen: Filter, zoom: int = 0, surest_first: bool = False) -> Answer:

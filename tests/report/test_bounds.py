@@ -11,8 +11,9 @@ from support.scenes import planted_scene, scene_of
 
 from msr_batch.detections.sightings import DETECTION, with_details
 from msr_batch.grid import Rect
+from msr_batch.imagery.encoding import jpeg
 from msr_batch.outputs.pictures import to_draw
-from msr_batch.report.atlas import CHIP_SIDE, Atlas, jpeg
+from msr_batch.report.atlas import CHIP_SIDE, Atlas
 from msr_batch.report.colours import CLASS_COLOURS
 from msr_batch.report.page import to_html
 from msr_batch.report.pictures import Chip, Pictures
