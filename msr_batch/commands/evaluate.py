@@ -29,7 +29,7 @@ from msr_batch.imagery.sources.stac.narrowing import Narrowing
 from msr_batch.output_folder.manifest import claim
 from msr_batch.output_folder.names import EVALUATION, MISTAKES, STORE
 from msr_batch.output_folder.replacing import replacing
-from msr_batch.report.result import Result
+from msr_batch.report.result import Result, readable_files
 from msr_batch.request import Request, read_request, with_detector_defaults
 
 if TYPE_CHECKING:
@@ -51,8 +51,7 @@ def evaluate_job(values: dict[str, Any], client: "Client | None") -> Evaluation:
 def _score_run(values: dict[str, Any]) -> Evaluation:
     refuse_unfinished(values["results"])
     result = Result.open(values["results"])
-    readable = (entry for entry in result.report["scenes"] if entry["status"] != "unreadable")
-    searched = {entry["files"][0]: entry for entry in readable}
+    searched = {entry["files"][0]: entry for entry in readable_files(result.report)}
     placing = {name: result.report["settings"].get(name) for name in ("aoi", "exclude", "height")}
     settings = EvaluateSettings.parse(**{"sources": list(searched)} | placing | values)
     if "detector" in settings.model_fields_set:

@@ -15,6 +15,7 @@ from msr_batch.evaluation.naming import ImageIndex
 from msr_batch.exports.chosen import Chosen
 from msr_batch.exports.marks import OUTLINE, marks_of
 from msr_batch.exports.rings import rings_of
+from msr_batch.report.result import readable_files
 
 Ids = Mapping[str, Any]
 
@@ -40,14 +41,10 @@ def write_coco_results(path: Path, chosen: Chosen) -> None:
         _write_list(file, _annotations(chosen, *ids))
 
 
-def _readable(chosen: Chosen) -> list[dict[str, Any]]:
-    return [scene for scene in chosen.report["scenes"] if scene["status"] != "unreadable"]
-
-
 def _images(chosen: Chosen) -> list[dict[str, Any]]:
     return [
         {"id": number, "file_name": scene["source"], "width": scene["width"], "height": scene["height"]}
-        for number, scene in enumerate(_readable(chosen), 1)
+        for number, scene in enumerate(readable_files(chosen.report), 1)
     ]
 
 
@@ -55,7 +52,7 @@ def _ids_in(labels: Any, chosen: Chosen) -> tuple[Ids, Ids]:
     """Images and classes are paired as in `evaluate`."""
     if not (isinstance(labels, dict) and labels.keys() >= {"images", "categories"}):
         raise ValueError("it is not COCO with images and categories")
-    scenes = _readable(chosen)
+    scenes = readable_files(chosen.report)
     index = ImageIndex([(scene["source"], scene["files"][0]) for scene in scenes])
     found = ((index.find([str(image["file_name"])]), image["id"]) for image in labels["images"])
     if not (image_ids := {scenes[number]["source"]: key for number, key in found if number is not None}):

@@ -20,6 +20,7 @@ from msr_batch.report.atlas import CHIP_SIDE
 from msr_batch.report.colours import SALIENCY_COLOURS
 from msr_batch.report.locating import Located, locate
 from msr_batch.report.pictures import DIMMED, Chip, Pictures
+from msr_batch.report.result import readable_files
 from msr_batch.report.rings import rings_of
 
 _MOST_ROWS = 500
@@ -30,7 +31,7 @@ _CHIP_POINTS = 1000  # of an outline
 def to_html(report: dict[str, Any], pictures: Pictures) -> str:
     atlas, drawn = pictures.atlas, pictures.drawn
     located, classes = locate(drawn, pictures.scenes), _classes(report, pictures)
-    readable = [scene for scene in report["scenes"] if scene["status"] != "unreadable"]
+    readable = readable_files(report)
     areas = [scene["width"] * scene["height"] for scene in readable]
     scales = [place.scale * min(pictures.scenes[n].zoom_xy) for n, place in atlas.places.items()]
     mapped = [each for each in classes if each["surest"] is not None]

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1  # of report.json
 
 
+def readable_files(report: dict[str, Any]) -> list[dict[str, Any]]:
+    """Those of its `scenes`, which has an entry for each tile of a mosaic."""
+    return [entry for entry in report["scenes"] if entry["status"] != "unreadable"]
+
+
 @dataclass(frozen=True, repr=False)
 class Result:
     out: str  # as the user gave it

@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from msr_batch.detections.parquet import CORNERS
+from msr_batch.report.result import readable_files
 from msr_batch.reviews.verdicts import Verdict
 
 
 class Sources:
     def __init__(self, report: dict[str, Any]) -> None:
-        self.entries = [entry for entry in report["scenes"] if entry["status"] != "unreadable"]
+        self.entries = readable_files(report)
         self.names = [entry["source"] for entry in self.entries]
         scenes: dict[str, int] = {}
         own = [scenes.setdefault(each.get("mosaic") or each["source"], len(scenes)) for each in self.entries]
