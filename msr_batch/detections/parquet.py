@@ -111,6 +111,15 @@ def write_searched(location: str, rects: np.ndarray, scenes: Sequence[Scene]) ->
     _write(location, fields, map(columns, _groups(len(parts), _ROW_GROUP)), crs, ["Polygon"])
 
 
+def boxes_of(rows: pa.Table | pa.RecordBatch) -> np.ndarray:
+    return np.column_stack([np.asarray(rows[name]) for name in CORNERS])
+
+
+def turned_corners_of(rows: pa.Table) -> np.ndarray:
+    """As (n, 4, xy), where the layer has turned boxes."""
+    return np.asarray(rows["corners"].combine_chunks().flatten()).reshape(-1, 4, 2)
+
+
 def _fields(found: np.ndarray, dated: bool, measured: bool) -> dict[str, Any]:
     numbers, details = pa.list_(pa.float64()), shapes.has_details(found)
     fields = {

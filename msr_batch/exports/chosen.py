@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from msr_batch.class_names import numbers_of
 from msr_batch.config import ExportSettings
-from msr_batch.detections.parquet import CORNERS
+from msr_batch.detections.parquet import boxes_of, turned_corners_of
 from msr_batch.errors import SettingsError
 from msr_batch.evaluation.classes import folded
 from msr_batch.min_scores import split_min_score
@@ -95,16 +95,11 @@ class Chosen:
         return [labels[number] for number in numbers_of(name, labels, flag)]
 
 
-def boxes_of(rows: pa.Table) -> np.ndarray:
-    return np.column_stack([rows[name].to_numpy() for name in CORNERS])
-
-
 def _lengths(rows: pa.Table, limit: str) -> tuple[np.ndarray, float]:
     """The longer side of each and the limit, in the limit's unit."""
     if limit.endswith("m"):
         return rows[_METRES].to_numpy(), float(limit[:-1])
     if "corners" in rows.column_names:
-        corners = rows["corners"].combine_chunks().flatten().to_numpy().reshape(-1, 4, 2)
-        return np.linalg.norm(np.diff(corners, axis=1), axis=2).max(axis=1), float(limit[:-2])
+        return np.linalg.norm(np.diff(turned_corners_of(rows), axis=1), axis=2).max(axis=1), float(limit[:-2])
     box = boxes_of(rows)
     return (box[:, 2:] - box[:, :2]).max(axis=1), float(limit[:-2])

@@ -10,7 +10,7 @@ import pyarrow as pa
 import shapely
 
 from msr_batch.detections import boxes
-from msr_batch.exports.chosen import boxes_of
+from msr_batch.detections.parquet import boxes_of, turned_corners_of
 from msr_batch.reviews.applying import COLUMN
 
 OUTLINE = "outline_px"
@@ -39,8 +39,7 @@ def marks_of(rows: pa.Table, places: Places | None = None) -> np.ndarray:
         shapes = shapely.from_wkb(rows[OUTLINE].to_numpy())
         marks["shape"] = np.where(shapely.area(shapes) > 0, shapes, None)
     elif "corners" in names:
-        corners = rows["corners"].combine_chunks().flatten().to_numpy()
-        marks["shape"] = shapely.polygons(corners.reshape(-1, 4, 2))
+        marks["shape"] = shapely.polygons(turned_corners_of(rows))
     for index, values in enumerate(rows["keypoints"].to_pylist() if "keypoints" in names else ()):
         marks["keypoints"][index] = values and np.reshape(values, (-1, 3))
     if places is None:

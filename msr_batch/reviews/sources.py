@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from msr_batch.detections.parquet import CORNERS
+from msr_batch.detections.parquet import boxes_of
 from msr_batch.report.result import readable_files
 from msr_batch.reviews.verdicts import Verdict
 
@@ -32,5 +32,4 @@ class Sources:
     def place(self, rows: pa.Table | pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
         """The number of each row's file, or -1 if it is none of the run's, and its box in the scene."""
         numbers = np.asarray(pc.index_in(rows["source"], pa.array(self.names, pa.string())).fill_null(-1))
-        box = np.column_stack([np.asarray(rows[name]) for name in CORNERS])
-        return numbers, box + np.tile(self.offsets[numbers], 2)
+        return numbers, boxes_of(rows) + np.tile(self.offsets[numbers], 2)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from msr_batch.detections.parquet import CORNERS
+from msr_batch.detections.parquet import CORNERS, boxes_of, turned_corners_of
 from msr_batch.detections.shapes import SURE_KEYPOINT
 from msr_batch.output_folder.layer import Layer
 from msr_batch.report.colours import CLASS_COLOURS, class_colours
@@ -99,10 +99,10 @@ class Objects:
         if "outline_px" in batch.column_names:
             stored = batch["outline_px"].fill_null(shapely.Polygon().wkb).to_pylist()
         elif "corners" in batch.column_names:
-            corners = np.asarray(batch["corners"].combine_chunks().flatten()).reshape(-1, 4, 2)
+            corners = turned_corners_of(batch)
             stored, self.is_turned = shapely.to_wkb(shapely.polygons(corners)).tolist(), True
         elif "keypoints" in batch.column_names:
-            stored = shapely.to_wkb(shapely.box(*(np.asarray(batch[name]) for name in CORNERS))).tolist()
+            stored = shapely.to_wkb(shapely.box(*boxes_of(batch).T)).tolist()
         else:
             return np.empty(0, np.int32)
         if "keypoints" in batch.column_names:
