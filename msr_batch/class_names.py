@@ -1,6 +1,8 @@
 """The names of a detector's classes: its own, or those of `--names`."""
 
+import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 
 from msr_batch import storage
 from msr_batch.detectors.protocol import Detector, numbered
@@ -65,9 +67,16 @@ def labels_of(detector: Detector, names: tuple[str, ...] | None) -> dict[int, st
     return labels
 
 
+@lru_cache(maxsize=4096)
+def folded(name: str) -> str:
+    """The same in any letter case, with any kind of space, and however an accent is stored."""
+    seen = (each for each in unicodedata.normalize("NFKC", name) if unicodedata.category(each) != "Cf")
+    return " ".join("".join(seen).casefold().split())
+
+
 def numbers_of(name: str, labels: Mapping[int, str], flag: str) -> list[int]:
     """The classes that the user means by a name or a number."""
-    if numbers := [number for number, label in labels.items() if label.casefold() == name.casefold()]:
+    if numbers := [number for number, label in labels.items() if folded(label) == folded(name)]:
         return numbers
     if name.isdecimal() and (not labels or int(name) in labels):
         return [int(name)]

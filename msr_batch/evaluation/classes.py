@@ -1,17 +1,9 @@
 """Tell which of the labels' classes are which of the detector's."""
 
-import unicodedata
 from collections.abc import Collection
-from functools import lru_cache
 
+from msr_batch.class_names import folded
 from msr_batch.errors import SettingsError
-
-
-@lru_cache(maxsize=4096)
-def folded(name: str) -> str:
-    """The same in any letter case, with any kind of space, and however an accent is stored."""
-    seen = (each for each in unicodedata.normalize("NFKC", name) if unicodedata.category(each) != "Cf")
-    return " ".join("".join(seen).casefold().split())
 
 
 def pair_classes(

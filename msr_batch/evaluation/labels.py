@@ -10,10 +10,10 @@ import numpy as np
 import shapely
 
 from msr_batch import storage
+from msr_batch.class_names import folded
 from msr_batch.detections import boxes
 from msr_batch.errors import SourceError, explained
 from msr_batch.evaluation import formats
-from msr_batch.evaluation.classes import folded
 from msr_batch.evaluation.formats import ImageLabels
 from msr_batch.evaluation.masks import mask_objects
 from msr_batch.evaluation.naming import ImageIndex

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from msr_batch import storage
-from msr_batch.evaluation.classes import folded
+from msr_batch.class_names import folded
 
 
 class ImageIndex:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from msr_batch.class_names import folded
 from msr_batch.config import WITHOUT_BETA, Settings
 from msr_batch.evaluation import measures
-from msr_batch.evaluation.classes import folded, pair_classes
+from msr_batch.evaluation.classes import pair_classes
 from msr_batch.evaluation.measures import Objects
 from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.scorers.saliency_method import SaliencyMethod

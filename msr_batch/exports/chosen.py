@@ -10,7 +10,6 @@ from msr_batch.class_names import numbers_of
 from msr_batch.config import ExportSettings
 from msr_batch.detections.parquet import boxes_of, turned_corners_of
 from msr_batch.errors import SettingsError
-from msr_batch.evaluation.classes import folded
 from msr_batch.min_scores import split_min_score
 from msr_batch.report.result import Result
 from msr_batch.reviews.applying import COLUMN, reviewed
@@ -89,8 +88,6 @@ class Chosen:
     def _meant(self, name: str, flag: str) -> list[str]:
         if name.isdecimal() and not self.report["labels"]:
             return [name]  # which the detector may have, though it found none
-        if same := [label for label in self.class_ids if folded(label) == folded(name)]:
-            return same
         labels = {number: label for label, number in self.class_ids.items()}
         return [labels[number] for number in numbers_of(name, labels, flag)]
 

@@ -8,9 +8,10 @@ from typing import IO, Any
 import numpy as np
 
 from msr_batch import storage
+from msr_batch.class_names import folded
 from msr_batch.detections.shapes import SURE_KEYPOINT
 from msr_batch.errors import SettingsError, explained
-from msr_batch.evaluation.classes import folded, pair_classes
+from msr_batch.evaluation.classes import pair_classes
 from msr_batch.evaluation.naming import ImageIndex
 from msr_batch.exports.chosen import Chosen
 from msr_batch.exports.marks import OUTLINE, marks_of
