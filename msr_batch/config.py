@@ -86,7 +86,7 @@ def _among(*built_in: str) -> BeforeValidator:
 _Word, _Words = BeforeValidator(lowered), BeforeValidator(as_words)
 Contrast = Annotated[Literal["none", "stretch", "he", "ahe", "clahe", "clahe+he"], _Word]
 Format = Literal["parquet", "geojson", "gpkg", "csv", "coco", "coco-results", "yolo", "chips", "annotated"]
-Layout = Literal[
+LayoutName = Literal[
     "yolov8", "yolov8-obb", "end2end", "end2end-obb", "yolov5", "yolox", "yolox-decoded",
     "rtdetr", "dfine", "rfdetr", "mmdeploy", "torchvision",
 ]  # fmt: skip
@@ -96,7 +96,7 @@ Beta = Annotated[
     float, Field(ge=0.02, le=1), AfterValidator(lambda beta: round(beta * _TILE_STEP) / _TILE_STEP)
 ]
 Share = Annotated[float, Field(gt=0, le=1)]
-MinScore = Annotated[float | str, BeforeValidator(as_min_score)]
+MinScoreSetting = Annotated[float | str, BeforeValidator(as_min_score)]
 DetectorSpec = Annotated[str | Callable[..., Any], BeforeValidator(as_text)]
 _BETA = "Resize the image by this for saliency. [default: 0.25; 1 for itti, gbvs and entropy]"
 _CONTRASTS = "none, stretch, he, ahe, clahe or clahe+he"
@@ -171,7 +171,7 @@ class SceneOptions(ViewOptions):
 
 class DetectorOptions(Options):
     heading = "Detector"
-    min_score: MinScore | None = option(
+    min_score: MinScoreSetting | None = option(
         "S",
         "Drop weaker detections: 0.3, or by class as in 0.3,ship=0.5. Each detector has its own default.",
         many=True,
@@ -199,7 +199,7 @@ class DetectorOptions(Options):
     batch_size: int | None = option(
         "N", "Inputs in one call of the model. [default: 1; 16 on cuda]", ge=1, le=256
     )
-    layout: Annotated[Layout, _Word] | None = option(
+    layout: Annotated[LayoutName, _Word] | None = option(
         "NAME", "Layout of an ONNX model's output, such as yolov8, where that is unclear."
     )
     channel_order: Annotated[Literal["rgb", "bgr"], _Word] | None = option("NAME", "rgb or bgr, for ONNX.")
@@ -269,7 +269,7 @@ class ExportSettings(Options):
         "NAME,...", f"{_FORMATS}; or parquet, with --out.", ..., many=True, min_length=1
     )
     out: Location | None = option("PATH", "A new file or folder to write. Beside the results by default.")
-    min_score: MinScore | None = option(
+    min_score: MinScoreSetting | None = option(
         "S", "Leave out weaker detections: 0.5, or by class as in 0.5,ship=0.7.", many=True
     )
     classes: Annotated[tuple[str, ...], BeforeValidator(as_names)] | None = option(

@@ -10,8 +10,8 @@ import numpy as np
 from msr_batch.detections import boxes, predictions
 from msr_batch.detectors.answers import Inspector
 from msr_batch.detectors.extras import Extras
+from msr_batch.detectors.masks import Size
 
-Size = tuple[int, int]
 Sides = tuple[Any, ...]  # of the first output, or of the one with the boxes
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64))
 _MOST_FINAL = 1000  # boxes, of a model that suppresses its own

@@ -42,7 +42,7 @@ class Lease:
     def __init__(self, out: str, job: str | None = None) -> None:
         self._out, self.status = out, Status(job=job, process=process_name())
         self.file = f"{runs_folder(out)}/{self.status.run}.json"
-        self._ended, self._verdict = threading.Event(), list[MsrBatchError]()
+        self._ended, self._reasons_to_stop = threading.Event(), list[MsrBatchError]()
         self._heart = threading.Thread(target=self._beat, daemon=True)
         self._ending: State = "finished"
 
@@ -77,8 +77,8 @@ class Lease:
     def watch(self, stage: str, done: float, seconds_left: float | None) -> None:
         """Note the progress, and raise if the run must stop."""
         self.status.stage, self.status.done, self.status.seconds_left = stage, done, seconds_left
-        if self._verdict:
-            raise self._verdict[0]
+        if self._reasons_to_stop:
+            raise self._reasons_to_stop[0]
 
     def confirm(self) -> None:
         """A run that slept, as on a closed laptop, may have lost the output to another."""
@@ -88,13 +88,13 @@ class Lease:
     def _look(self) -> None:
         names = storage.list_folder(runs_folder(self._out))
         if f"{self.status.job or self.status.run}.cancel" in names:
-            self._verdict.append(Cancelled("cancelled; the same command continues from here"))
+            self._reasons_to_stop.append(Cancelled("cancelled; the same command continues from here"))
         if f"{self.status.run}.json" not in names:
-            self._verdict.append(TakenOver(f"another job has taken over {self._out}"))
+            self._reasons_to_stop.append(TakenOver(f"another job has taken over {self._out}"))
 
     def _beat(self) -> None:
         while not self._ended.wait(BEAT):
             with suppress(Exception), in_a_hurry():  # the tasks meet the same fault, and report it
                 self._look()
-                if not any(isinstance(each, TakenOver) for each in self._verdict):
+                if not any(isinstance(each, TakenOver) for each in self._reasons_to_stop):
                     save_status(self._out, self.status)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tqdm import tqdm
 
-from msr_batch.engine.status import duration
+from msr_batch.engine.status import rough_duration
 
 Watch = Callable[[str, float, float | None], None]  # the stage, the share of the job, and the seconds left
 _FIRST_LINE, _BETWEEN_LINES = 10, 30  # seconds; a log gets lines in the place of the bar
@@ -73,7 +73,7 @@ class Progress:
             self.share = min(self.share + (1 - self.share) * passed / (passed + left), 0.99)
         stage = f"{self._stage}, {trouble}" if trouble else self._stage
         detail = f" {self._done / self._total:.0%}" if left is None and self._done and not trouble else ""
-        self._bar.desc = (f", about {duration(left)} left" if left else "") + f": {stage}{detail}"
+        self._bar.desc = (f", about {rough_duration(left)} left" if left else "") + f": {stage}{detail}"
         self._bar.update(self.share - self._bar.n)
         if now > self._next_line:
             self._next_line = now + _BETWEEN_LINES

@@ -29,7 +29,8 @@ def process_name(pid: int | None = None) -> tuple[str, int, float]:
     return socket.gethostname(), process.pid, round(process.create_time() - boot, 2)
 
 
-def duration(seconds: float) -> str:
+def rough_duration(seconds: float) -> str:
+    """For a job that is under way, where decimals would promise too much."""
     if seconds < 100:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
@@ -68,12 +69,14 @@ class Status(BaseModel):
 
     def __str__(self) -> str:
         left = (
-            f", {self.done:.0%} done, about {duration(self.seconds_left)} left" if self.seconds_left else ""
+            f", {self.done:.0%} done, about {rough_duration(self.seconds_left)} left"
+            if self.seconds_left
+            else ""
         )
         again = "The same command continues from the work that was saved."
         return {
             "submitted": "Submitted, and waiting for a worker.",
-            "running": f"Running for {duration(self.beat - self.started)}{left}: {self.stage}.",
+            "running": f"Running for {rough_duration(self.beat - self.started)}{left}: {self.stage}.",
             "finished": f"Finished.\n{self.message}",
             "failed": f"Failed: {self.message}\n{again}",
             "cancelled": f"Cancelled during {self.stage}. {again}",

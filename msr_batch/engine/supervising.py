@@ -13,7 +13,7 @@ from distributed.utils import thread_state
 
 from msr_batch import outages
 from msr_batch.engine.pulse import pulse
-from msr_batch.engine.status import duration
+from msr_batch.engine.status import rough_duration
 from msr_batch.errors import MsrBatchError
 
 _BUSY = 0.01  # of a core. A thread that waits for a lock or a socket uses far less.
@@ -112,5 +112,5 @@ class Supervisor:
                 silent = idle = 0
             if silent > limits.stalled:
                 if self._closed or (detects and idle > limits.hung) or silent > _LONGER * limits.hung:
-                    raise Hung(duration(silent))
+                    raise Hung(rough_duration(silent))
                 report(None)

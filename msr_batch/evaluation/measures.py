@@ -10,7 +10,7 @@ from msr_batch.detections import boxes
 _F_BETA_SQUARED = 0.3
 
 
-class Objects(NamedTuple):
+class GroupedBoxes(NamedTuple):
     """Labels or detections. Only those of one group, which is a scene and a class, can match."""
 
     box: np.ndarray
@@ -23,7 +23,7 @@ class Matching(NamedTuple):
     iou: float = boxes.MATCH
     distance: float = 10  # px, between two points
 
-    def pairs(self, found: Objects, labels: Objects) -> boxes.Pairs:
+    def pairs(self, found: GroupedBoxes, labels: GroupedBoxes) -> boxes.Pairs:
         """All that match, the best first."""
         found_point, label_point = boxes.area(found.box) == 0, boxes.area(labels.box) == 0
         reach = found.box + found_point[:, None] * self.distance * boxes.OUTWARD
@@ -58,13 +58,15 @@ def wilson(share: float, count: int) -> tuple[float, float]:
 
 
 def judge(
-    found: Objects, scores: np.ndarray, labels: Objects, ignored: np.ndarray, matching: Matching
+    found: GroupedBoxes, scores: np.ndarray, labels: GroupedBoxes, ignored: np.ndarray, matching: Matching
 ) -> tuple[np.ndarray, np.ndarray]:
     """As COCO does, the surest first: 1 for a true detection, 0 for a false one, -1 for an ignored one.
 
     Also marks the labels that were missed.
     """
-    counted, crowds = (Objects(labels.box[chosen], labels.group[chosen]) for chosen in (~ignored, ignored))
+    counted, crowds = (
+        GroupedBoxes(labels.box[chosen], labels.group[chosen]) for chosen in (~ignored, ignored)
+    )
     verdicts, missed = np.zeros(len(scores), int), ~ignored
     i, j = boxes.touching_pairs(found.box, crowds.box, found.group, crowds.group)
     in_crowd = boxes.area(boxes.intersection(found.box[i], crowds.box[j]))

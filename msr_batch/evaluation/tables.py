@@ -9,7 +9,7 @@ from msr_batch.class_names import folded
 from msr_batch.config import WITHOUT_BETA, Settings
 from msr_batch.evaluation import measures
 from msr_batch.evaluation.classes import pair_classes
-from msr_batch.evaluation.measures import Objects
+from msr_batch.evaluation.measures import GroupedBoxes
 from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.scorers.saliency_method import SaliencyMethod
 
@@ -37,18 +37,20 @@ class Tables:
         self._scenes, self._known, self._blind = scenes, known, blind
         self._found: set[str] = set()  # so far: a selection's few classes must pair as all of them do
 
-    def objects(self, scene: np.ndarray, box: np.ndarray, names: Sequence[str]) -> tuple[Objects, Objects]:
+    def objects(
+        self, scene: np.ndarray, box: np.ndarray, names: Sequence[str]
+    ) -> tuple[GroupedBoxes, GroupedBoxes]:
         """The detections and the labels, in groups that correspond."""
         labels = self.labels
         if self._blind:
-            return Objects(box, scene), Objects(labels["box"], labels["scene"])
+            return GroupedBoxes(box, scene), GroupedBoxes(labels["box"], labels["scene"])
         self._found.update(names)
         pairs, note = pair_classes(labels["name"], self._found, self._known)
         if note and note not in self.evaluation.problems:
             self.evaluation.problems.insert(0, note)
         classes = [*map(folded, names), *(pairs[folded(name)] for name in labels["name"])]
         ours, theirs = np.split(np.unique(classes, return_inverse=True)[1] * self._scenes, [len(names)])
-        return Objects(box, ours + scene), Objects(labels["box"], theirs + labels["scene"])
+        return GroupedBoxes(box, ours + scene), GroupedBoxes(labels["box"], theirs + labels["scene"])
 
     def tradeoff(self, variant: Variant, needed: np.ndarray, budgets: Sequence[float]) -> None:
         findable = ~np.isnan(needed) & ~self.labels["ignored"]
@@ -66,7 +68,7 @@ class Tables:
                 self.evaluation.add_curve("tradeoff", label, _RATES, measures.sfnr(needed[chosen], _RATES))
 
     def detection(
-        self, variant: Variant, wsr: float, found: Objects, scores: np.ndarray, labels: Objects
+        self, variant: Variant, wsr: float, found: GroupedBoxes, scores: np.ndarray, labels: GroupedBoxes
     ) -> tuple[np.ndarray, np.ndarray]:
         """Marks the false detections, and the missed labels."""
         ignored = self.labels["ignored"]

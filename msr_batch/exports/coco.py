@@ -15,7 +15,7 @@ from msr_batch.evaluation.classes import pair_classes
 from msr_batch.evaluation.naming import ImageIndex
 from msr_batch.exports.chosen import Chosen
 from msr_batch.exports.marks import OUTLINE, marks_of
-from msr_batch.exports.rings import rings_of
+from msr_batch.exports.rings import rings_without_holes
 from msr_batch.report.result import readable_files
 
 Ids = Mapping[str, Any]
@@ -86,7 +86,7 @@ def _annotations(chosen: Chosen, image_ids: Ids, class_ids: Ids) -> Iterator[lis
                 "iscrowd": 0,
             }
             if shape is not None:
-                annotation["segmentation"] = [ring.ravel().tolist() for ring in rings_of(shape)]
+                annotation["segmentation"] = [ring.ravel().tolist() for ring in rings_without_holes(shape)]
             elif shaped and annotation["area"]:  # a drawn box, since tools want a mask of all or of none
                 annotation["segmentation"] = [[x0, y0, x1, y0, x1, y1, x0, y1]]
             if points is None and x0 == x1 and y0 == y1:

@@ -26,7 +26,7 @@ MARK = np.dtype(
     ]
 )
 Places = Mapping[str, tuple[int, tuple[int, int]]]  # each file's scene, and its corner there
-Tile = tuple[int, int, int]  # scene, row and column
+TileIndex = tuple[int, int, int]  # scene, row and column
 
 
 def marks_of(rows: pa.Table, places: Places | None = None) -> np.ndarray:
@@ -77,7 +77,7 @@ class Piles:
     """Marks by tile, kept in a file until all have been sorted."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.starts = file, defaultdict[Tile, list[int]](list)
+        self._file, self.starts = file, defaultdict[TileIndex, list[int]](list)
 
     def add(self, marks: np.ndarray, tiles_xy: np.ndarray) -> None:
         keys = np.column_stack([marks["scene"], tiles_xy[:, ::-1]])
@@ -88,7 +88,7 @@ class Piles:
             self.starts[tuple(keys[pile[0]].tolist())].append(self._file.tell())
             pickle.dump(marks[pile], self._file)
 
-    def __iter__(self) -> Iterator[tuple[Tile, np.ndarray]]:
+    def __iter__(self) -> Iterator[tuple[TileIndex, np.ndarray]]:
         for tile in sorted(self.starts):
             parts = [np.empty(0, MARK)]
             for start in self.starts[tile]:

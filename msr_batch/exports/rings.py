@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 
-def rings_of(shape: shapely.Geometry) -> list[np.ndarray]:
+def rings_without_holes(shape: shapely.Geometry) -> list[np.ndarray]:
     """One for each part, without its closing point."""
     parts = (part for part in shapely.get_parts(shape) if part.area)
     return [

@@ -17,8 +17,8 @@ from msr_batch.detections.shapes import SURE_KEYPOINT
 from msr_batch.errors import SettingsError
 from msr_batch.exports.chosen import Chosen
 from msr_batch.exports.cutting import Cut, Cutter
-from msr_batch.exports.marks import OUTLINE, Piles, Tile, marks_of, moved, tiles_under
-from msr_batch.exports.rings import joined, rings_of
+from msr_batch.exports.marks import OUTLINE, Piles, TileIndex, marks_of, moved, tiles_under
+from msr_batch.exports.rings import joined, rings_without_holes
 from msr_batch.grid import Rect
 from msr_batch.imagery.encoding import fine_jpeg
 from msr_batch.imagery.reader import Reader
@@ -84,10 +84,10 @@ class TrainingSet:
                 [(column, row)] = tiles_under(box, self._size, self._extents[scene])[1].tolist()
                 piles.starts.setdefault((scene, row, column), [])
 
-    def _name(self, tile: Tile) -> str:
+    def _name(self, tile: TileIndex) -> str:
         return f"{self._stems[tile[0]]}-{tile[2] * self._size[0]}-{tile[1] * self._size[1]}"
 
-    def _splits(self, tiles: list[Tile]) -> dict[Tile, str]:
+    def _splits(self, tiles: list[TileIndex]) -> dict[TileIndex, str]:
         """By name, so that what validated one round's model does not train the next round's."""
         splits = {
             tile: "train" if crc32(self._name(tile).encode()) % _VALIDATING else "val" for tile in tiles
@@ -98,7 +98,9 @@ class TrainingSet:
             splits[tiles[0]] = "train"
         return splits
 
-    def _cuts(self, piles: Piles, splits: dict[Tile, str], write_rows: Callable[..., None]) -> Iterator[Cut]:
+    def _cuts(
+        self, piles: Piles, splits: dict[TileIndex, str], write_rows: Callable[..., None]
+    ) -> Iterator[Cut]:
         for tile, marks in piles:
             name, corner = f"{splits[tile]}/{self._name(tile)}", self._size * (tile[2], tile[1])
             marks = moved(marks, -corner)
@@ -133,7 +135,8 @@ class TrainingSet:
                 shapely.within(whole, shapely.box(*frame)), whole, shapely.oriented_envelope(parts)
             )
         return [
-            (joined(rings_of(part)) / size).clip(0, 1).ravel().tolist() if part.area else [] for part in parts
+            (joined(rings_without_holes(part)) / size).clip(0, 1).ravel().tolist() if part.area else []
+            for part in parts
         ]
 
     def _description(self, validates: bool) -> str:

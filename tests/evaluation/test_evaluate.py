@@ -90,7 +90,7 @@ def test_no_threshold_beats_that_of_the_best_f1(seed):
 def test_points_match_the_boxes_that_hold_them_and_the_points_nearby():
     found = np.array([[0, 0, 20, 20], [50, 50, 50, 50], [58, 50, 58, 50], [95, 95, 95, 95]], float)
     labels = np.array([[21, 5, 21, 5], [19, 5, 19, 5], [57, 50, 57, 50], [96, 90, 120, 120]], float)
-    sides = (measures.Objects(each, np.zeros(4, int)) for each in (found, labels))
+    sides = (measures.GroupedBoxes(each, np.zeros(4, int)) for each in (found, labels))
     assert np.transpose(measures.Matching(distance=5).pairs(*sides)).tolist() == [[2, 2], [0, 1]]
 
 
