@@ -74,3 +74,13 @@ def data():
     if "MSR_BATCH_DATA" not in os.environ:
         pytest.skip("MSR_BATCH_DATA does not name a folder of real data")
     return Path(os.environ["MSR_BATCH_DATA"])
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    import browser  # slow to import, and few tests need it
+
+    if not browser.PATH:
+        pytest.skip("there is no chromium")
+    with browser.chromium() as launched:
+        yield launched

@@ -1,21 +1,4 @@
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not (path := os.environ.get("MSR_BATCH_BROWSER") or shutil.which("chromium")):
-        pytest.skip("there is no chromium")
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=path, args=QUIET) as browser,
-    ):
-        yield browser
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import re
 
-import browser
 import cv2
 import numpy as np
 import pytest
@@ -15,14 +14,6 @@ from msr_batch.reviews.verdicts import read_verdicts
 
 MARKER = ".leaflet-overlay-pane path >> nth=1"
 expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not browser.PATH:
-        pytest.skip("there is no chromium")
-    with browser.chromium() as launched:
-        yield launched
 
 
 @pytest.fixture
