@@ -36,6 +36,8 @@ def _settings(content: bytes) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for key, node in root.value:
         name = str(key.value).strip().lstrip("-").lower().replace("-", "_").replace(" ", "_")
+        if name == "min_score" and isinstance(node, yaml.MappingNode):  # a score for each class
+            node = yaml.SequenceNode("", [yaml.ScalarNode("", f"{k.value}={v.value}") for k, v in node.value])
         parts = node.value if isinstance(node, yaml.SequenceNode) else [node]
         line = key.start_mark.line + 1
         if name in settings:

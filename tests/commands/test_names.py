@@ -11,6 +11,7 @@ from support.scenes import ground, plant, planted_scene, same_boxes, scatter, wr
 from msr_batch.class_names import labels_of, names_from
 from msr_batch.config import DetectorOptions
 from msr_batch.errors import SettingsError
+from msr_batch.jobfile import with_job_file
 from msr_batch.min_scores import split_min_score
 
 
@@ -99,3 +100,8 @@ def test_each_class_is_kept_from_its_own_score(run, tmp_path, way):
     assert "0.3 (0.5 for b, 0.1 for c)" in Path(result.out, "report.html").read_text()
     with pytest.raises(SettingsError, match="no class d"):
         run(scene, names="a,b,c", min_score="d=0.5")
+
+
+def test_a_job_file_may_give_a_score_for_each_class(tmp_path):
+    (job := tmp_path / "job.yaml").write_text("min_score:\n  oil tank: 0.5\n  '*': 0.3\n")
+    assert DetectorOptions.parse(**with_job_file(None, {"config": job})).min_score == "0.3,oil tank=0.5"
