@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from msr_batch.engine.cluster import connect
-from msr_batch.engine.flights import Detector
+from msr_batch.engine.flights import Watched
 from msr_batch.engine.gpus import visible_gpus
 from msr_batch.engine.lease import Lease
 from msr_batch.engine.runner import Runner, running
@@ -30,7 +30,7 @@ def started(request: Request, client: "Client | None", lease: Lease, first: Job)
     most = min(most, _GPU_WORKERS * max(len(gpus), 1)) if settings.device in ("cuda", "mps") else most
     in_threads = request.suits_threads and slicing.slices <= _IN_THREADS
     assert job.recipe is not None
-    detector = Detector(job.recipe.name, (settings.detector_ms or 0) / 1000 * request.call.batch_size)
+    detector = Watched(job.recipe.name, (settings.detector_ms or 0) / 1000 * request.call.batch_size)
     with (
         connect(settings, client, most, in_threads, gpus) as connected,
         running(first, connected, settings.quiet, lease.watch, detector, lease.status.job) as runner,

@@ -29,7 +29,9 @@ _FETCHING = 5  # seconds at first. Dask would wait long for a result whose worke
 _SHARE_OF_RESOURCE = 0.5  # so that one task reads while another runs the detector
 
 
-class Detector(NamedTuple):
+class Watched(NamedTuple):
+    """The detector, as far as the engine must know it to tell that it hangs."""
+
     name: str = ""
     seconds: float = 0  # that one call takes, if the user has said
 
@@ -37,7 +39,7 @@ class Detector(NamedTuple):
 class Dispatcher:
     """Sends a job's tasks, and knows how long they take and which workers are held up."""
 
-    def __init__(self, client: Client, setup: WorkerSetup, workers: Workers, detector: Detector) -> None:
+    def __init__(self, client: Client, setup: WorkerSetup, workers: Workers, detector: Watched) -> None:
         self.client, self._setup, self.workers, self.detector = client, setup, workers, detector
         self._seconds, self._counts = defaultdict[Any, float](float), Counter[Any]()  # for each function
         self._reports: dict[str, tuple[float, dict[str, Any]]] = {}  # the latest of each task

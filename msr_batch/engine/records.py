@@ -28,10 +28,6 @@ class Records:
             except (FileNotFoundError, EOFError, zipfile.BadZipFile):  # a power cut can leave one cut short
                 return None
 
-    def holds(self, key: str) -> bool:
-        with explained(OutputError, f"cannot read the records in {self._out}"):
-            return storage.exists(f"{self.folder}/{key}.npz")
-
     def load(self, key: str) -> Record:
         if (record := self.find(key)) is None:
             raise OutputError(f"a record in {self._out} has gone; is that folder the same for every worker?")

@@ -13,7 +13,7 @@ from distributed import Client
 
 from msr_batch import storage
 from msr_batch.engine.cluster import Workers, check_versions
-from msr_batch.engine.flights import Detector, Dispatcher, Flights
+from msr_batch.engine.flights import Dispatcher, Flights, Watched
 from msr_batch.engine.progress import Progress, Watch
 from msr_batch.engine.records import Finished, Record
 from msr_batch.engine.task import Task
@@ -136,7 +136,7 @@ def running(
     client: Client,
     quiet: bool,
     watch: Watch = lambda *progress: None,
-    detector: Detector = Detector(),  # noqa: B008
+    detector: Watched = Watched(),  # noqa: B008
     submission: str | None = None,
 ) -> Iterator[Runner]:
     """Checks every worker before any work."""
