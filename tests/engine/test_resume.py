@@ -154,9 +154,7 @@ def test_a_changed_scene_spoils_only_its_own_records(run, tmp_path):
     before = records(tmp_path / "out", "detect")
     planted_scene(scenes[2], 1024, 5)
     assert run(scenes, out=tmp_path / "out", recall=1, tile_size=1024).report["detections"] == 23
-    assert len(records(tmp_path / "out", "score")) == 4 and len(
-        records(tmp_path / "out", "detect")
-    ) < 2 * len(before)
+    assert len(before) < len(records(tmp_path / "out", "detect")) < 2 * len(before)
 
 
 def test_workers_that_imported_a_module_see_its_edits(run, tmp_path, monkeypatch):

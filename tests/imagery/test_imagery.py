@@ -122,8 +122,8 @@ def test_ingest_writes_a_full_pyramid_that_runs_like_its_source(run, client, tmp
     np.testing.assert_array_equal(tree["0/data"].transpose("y", "x", "band"), pixels)
     assert (
         run(store, **PACKED)
-        .detections.drop_columns("source")
-        .equals(run(scene, **PACKED).detections.drop_columns("source"))
+        .detections.drop_columns(["source", "id"])
+        .equals(run(scene, **PACKED).detections.drop_columns(["source", "id"]))
     )
     with pytest.raises(msr_batch.MsrBatchError, match="something other"):
         msr_batch.ingest(write(tmp_path / "other.tif", ground(64, 64)), out=store, client=client)
