@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
+import cv2
 import numpy as np
 
 from msr_batch.config import DetectorOptions
@@ -96,7 +97,7 @@ class UltralyticsDetector(CanvasDetector):
         with self._lock, explained(DetectorError, f"the model {self._name} failed"):
             use_one_core()
             results = self._model.predict(
-                [np.ascontiguousarray(canvas[..., ::-1]) for canvas in canvases],  # it takes arrays as BGR
+                [cv2.cvtColor(canvas, cv2.COLOR_RGB2BGR) for canvas in canvases],  # as it takes arrays
                 imgsz=self.size_xy[::-1],
                 conf=min_score,
                 iou=self._options.merge_iou,
