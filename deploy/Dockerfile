@@ -1,7 +1,7 @@
 # From the repository's root:
 #   docker build -f deploy/Dockerfile -t msr-batch .
 #   docker build -f deploy/Dockerfile -t msr-batch:gpu --build-arg GPU=yes .
-FROM python:3.13-slim
+FROM python:3.14-slim
 ARG GPU=""
 
 # rasterio's wheel links to expat, which the slim image lacks.

@@ -94,5 +94,5 @@ def stands_out(scenes: np.ndarray, missed: np.ndarray, count: int) -> np.ndarray
         return np.zeros(count, bool)
     from scipy.stats import hypergeom  # slow to import
 
-    level = 0.05 / max((drawn > 1).sum(), 1)
+    level = 0.05 / max(int((drawn > 1).sum()), 1)
     return (bad > 1) & (hypergeom.sf(bad - 1, len(scenes), missed.sum(), drawn) < level)

@@ -138,7 +138,7 @@ class GdalRaster:
         windows = [Window.from_slices(*Rect(x, y, x, y).grow(32).clip(bounds).yx) for x, y in corners]
         read = self._guarded(lambda: [self._dataset(0).read(self._alpha, window=each) for each in windows])
         values = np.concatenate(read, axis=None)
-        return 2 * np.isin(values, _OPAQUE).sum() < np.count_nonzero(values)
+        return bool(2 * np.isin(values, _OPAQUE).sum() < np.count_nonzero(values))
 
     def read(self, level: int, rect: Rect, bands: Sequence[int]) -> Patch:
         pixels, cover = self._guarded(lambda: self._read(self._dataset(level), rect, bands))
