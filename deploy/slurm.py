@@ -14,6 +14,7 @@ from dask_jobqueue import SLURMCluster
 from distributed import Client
 
 import msr_batch
+from msr_batch import tls
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("config")
@@ -22,6 +23,7 @@ parser.add_argument("--jobs", type=int, default=4)
 parser.add_argument("--cores", type=int, default=32, help="of each job")
 parser.add_argument("--minutes", type=float, default=240, help="the wall time of each job")
 options = parser.parse_args()
+tls.dask_setup()
 
 
 def replace_ended_jobs(cluster, client, ended):
@@ -59,6 +61,7 @@ with (
         scheduler_options={"dashboard_address": "127.0.0.1:0"},
         worker_extra_args=[
             *("--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--memory-limit", "0"),
+            *("--preload", "msr_batch.tls", "--preload-nanny", "msr_batch.tls"),
             *("--lifetime", f"{0.95 * options.minutes:f}m"),  # to leave in order, before the wall time
         ],
     ) as cluster,

@@ -160,7 +160,7 @@ def run_as_processes(services, job, replacements, env):
     ]
     try:
         return subprocess.run(
-            words(job), env=os.environ | PATH | env, capture_output=True, text=True, check=True
+            words(job), env=os.environ | PATH | env, capture_output=True, text=True, check=True, timeout=120
         ).stdout
     finally:
         for process in started:

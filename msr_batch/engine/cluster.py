@@ -22,6 +22,7 @@ from distributed.system import MEMORY_LIMIT
 from distributed.utils import silence_logging_cmgr
 
 import msr_batch
+from msr_batch import tls
 from msr_batch.config import ClusterOptions
 from msr_batch.errors import ClusterError, SettingsError, explained
 
@@ -150,6 +151,8 @@ def connect(
     if client is not None:
         yield client
     elif settings.scheduler:
+        if settings.scheduler.startswith("tls://"):
+            tls.dask_setup()
         with explained(SettingsError, f"cannot reach the scheduler {settings.scheduler}"):
             remote = Client(settings.scheduler, timeout=10, set_as_default=False)
         with silence_logging_cmgr(logging.CRITICAL), remote:  # a lost scheduler is told in one line

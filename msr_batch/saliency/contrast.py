@@ -22,7 +22,9 @@ def equalise_locally(grey: np.ndarray, limit: float = _LIMIT) -> np.ndarray:
     bins = cv2.LUT(grey, _BIN_OF)
     padded = np.pad(bins, ((0, rows * _CELL - height), (0, columns * _CELL - width)), "symmetric")
     cells = padded.reshape(rows, _CELL, columns, _CELL).transpose(0, 2, 1, 3).reshape(-1, _CELL**2)
-    counts = np.array([np.bincount(cell.astype(np.intp), minlength=_BINS) for cell in cells]).reshape(rows, columns, _BINS)
+    counts = np.array([np.bincount(cell.astype(np.intp), minlength=_BINS) for cell in cells]).reshape(
+        rows, columns, _BINS
+    )
     shares = np.minimum(counts / _CELL**2, limit + (1 - limit) / _BINS)
     curves = 255 * np.cumsum(shares + (1 - shares.sum(axis=2, keepdims=True)) / _BINS, axis=2)
 
