@@ -160,7 +160,10 @@ class RemoteFiles(FileContainer):
         if whole := self._whole.get(entry.path):
             whole.seek(start)
             return whole.read(stop - start)
-        block = signed_if_refused(self._url(entry.path), partial(self._files.cat_file, start=start, end=stop))
+        span: dict[str, Any] = {"start": start, "end": stop}
+        if storage.is_http(self._host):  # or fsspec would throw away a whole file that came instead
+            span = {"headers": {"Range": f"bytes={start}-{stop - 1}"}}
+        block = signed_if_refused(self._url(entry.path), partial(self._files.cat_file, **span))
         if len(block) == entry.size > stop - start:  # a server may ignore the range
             self._keep(entry.path, block)
             return block[start:stop]
