@@ -55,8 +55,8 @@ def boxed(scores: np.ndarray, labels: np.ndarray, grids: np.ndarray, size_xy: Si
 def _outline(
     found: np.ndarray, logits: Callable[[int, slice, slice], np.ndarray], cells_yx: Size, size_xy: Size
 ) -> None:
-    """The pixels of each box that a bilinear enlargement of its whole grid would put over 0."""
-    rects = np.ceil(np.nan_to_num(found["box"]).clip(0, np.tile(size_xy, 2))).astype(int)
+    """The pixels centred in each box that a bilinear enlargement of its whole grid would put over 0."""
+    rects = np.ceil(np.nan_to_num(found["box"]).clip(0, np.tile(size_xy, 2)) - 0.5).astype(int)
     patches = []
     for number, (x0, y0, x1, y1) in enumerate(rects.tolist()):
         if x1 <= x0 or y1 <= y0:

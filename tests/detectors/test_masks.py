@@ -31,7 +31,7 @@ def test_a_mask_is_the_whole_enlarged_grid_cut_to_its_box(seed, size_xy):
     corners[0] = [-1, -1, 200, 200]
     found = from_rows(np.column_stack([corners, np.ones((6, 2))]))
     masks.from_prototypes(found, weights, prototypes, size_xy)
-    y, x = np.indices(size_xy[::-1])
+    y, x = np.indices(size_xy[::-1]) + 0.5
     whole = [
         (cv2.resize(logits, size_xy) > 0) & (x >= x0) & (x < x1) & (y >= y0) & (y < y1)
         for logits, (x0, y0, x1, y1) in zip(np.tensordot(weights, prototypes, 1), corners, strict=True)
