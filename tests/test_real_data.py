@@ -26,7 +26,8 @@ def test_cfar_finds_most_ships_in_sar(run, data):
 def test_every_odd_raster_runs(run, data):
     for path in sorted((data / "rasters").iterdir()):
         bands = "1" if path.name == "cog_scale.tif" else None  # it has two, and says nothing of them
-        result = run(path, detector=lambda rgb: [[0, 0, 640, 640, 1, 0]], input_size=640, bands=bands)
+        settings = {"input_size": 640, "bands": bands, "recall": 1}
+        result = run(path, detector=lambda rgb: [[0, 0, 640, 640, 1, 0]], **settings)
         assert result.report["detections"] and result.detections["geometry"].null_count == 0, path
 
 
@@ -52,7 +53,7 @@ def test_two_joined_models_get_an_interval_for_each_class(run, data):
 
     both.labels = ["aircraft", "tank"]
     images = [sorted((data / kind / "images").iterdir())[0] for kind in ("aircraft", "tanks")]
-    settings = {"detector": both, "input_size": 640, "min_score": 0.5}
+    settings = {"detector": both, "input_size": 640, "min_score": 0.5, "aoi": "0,0,1100,1600,px"}
     everything = run(images, recall=1, **settings).report["classes"]
     selected = run(images, scorer="msr", budget=0.05, **settings).report["classes"]
     assert [entry["label"] for entry in selected] == both.labels
