@@ -326,8 +326,8 @@ from ultralytics.data import YOLODataset, utils
 utils.check_font = lambda name: None  # which would be downloaded
 data = utils.check_det_dataset(sys.argv[1])
 folders = data["train"], data["val"]
-sets = [YOLODataset(folder, data=data, task="segment", imgsz=256, augment=False) for folder in folders]
-print("masks:", sum(len(item["masks"].unique()) - 1 for each in sets for item in each))
+sets = [YOLODataset(folder, data=data, task="segment", imgsz=64, augment=False) for folder in folders]
+print("masks:", sum(int((item["masks"].unique() > 0).sum()) for each in sets for item in each))
 """
 
 

@@ -150,8 +150,8 @@ def their_masks(model, processor):
     masks = torch.nn.functional.interpolate(grids, (HEIGHT, WIDTH), mode="bilinear") > 0
     if has_boxes:
         x, y, width, height = outputs.pred_boxes.permute(2, 0, 1)[..., None, None]
-        masks &= (torch.arange(WIDTH) / WIDTH - x).abs() < width / 2
-        masks &= (torch.arange(HEIGHT)[:, None] / HEIGHT - y).abs() < height / 2
+        masks &= ((torch.arange(WIDTH) + 0.5) / WIDTH - x).abs() < width / 2
+        masks &= ((torch.arange(HEIGHT)[:, None] + 0.5) / HEIGHT - y).abs() < height / 2
     else:
         scores = scores * torch.where(grids > 0, grids.sigmoid(), torch.nan).nanmean((2, 3))
     kept = (masks.any(dim=(2, 3)) | has_boxes).numpy()
