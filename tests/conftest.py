@@ -1,15 +1,21 @@
+import gc
 import os
 from pathlib import Path
 from unittest import mock
 
+import dask
 import pytest
-from distributed import Client, LocalCluster
 from hypothesis import settings
 from s3 import s3_server, use_dummy_keys
 from support.scenes import SQUARES
+from threadpoolctl import threadpool_limits
 
 import msr_batch
+from msr_batch import request
+from msr_batch.config import ClusterOptions
+from msr_batch.engine.cluster import connect
 from msr_batch.search import policy
+from msr_batch.slicing import canvases
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -20,6 +26,14 @@ NUMPY_WARNINGS = (
     *(f"{what} encountered" for what in ("invalid value", "divide by zero", "overflow")),
     *("Mean of empty slice", "All-NaN", "Degrees of freedom"),
 )
+# Tests run side by side. Idle threads that spin, Dask's profiler and handing memory back only slow them.
+THRIFTY = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+}
 
 
 def pytest_configure(config):
@@ -28,7 +42,10 @@ def pytest_configure(config):
         config.addinivalue_line("filterwarnings", each)
     os.environ["PYTHONWARNINGS"] = ",".join(filters)  # for workers, and commands in their own process
     use_dummy_keys()
-    os.environ["MPLBACKEND"] = "agg"
+    os.environ |= THRIFTY | {"MPLBACKEND": "agg"}
+    dask.config.refresh()
+    threadpool_limits(1)
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -47,14 +64,23 @@ def short_fits():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def few_tasks():
+    """With detectors that cost nothing, small tasks at the end of a round are most of its work."""
+    with mock.patch.object(canvases, "ROUNDS_LEFT", 1):
+        yield
+
+
 @pytest.fixture(scope="session")
 def client(s3):
-    addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **addresses) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with connect(ClusterOptions(workers=2), None, 2) as client:
         yield client
+
+
+@pytest.fixture
+def unstored(monkeypatch):
+    """As in a job of many scenes, small ones get no Zarr store, which takes longer than their search."""
+    monkeypatch.setattr(request, "_FEW_SCENES", 0)
 
 
 @pytest.fixture

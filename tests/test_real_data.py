@@ -1,5 +1,6 @@
 import cv2
 import numpy as np
+import pytest
 from support.rows import as_rows
 from support.scenes import boxes_of, scene_of
 
@@ -7,6 +8,8 @@ import msr_batch
 from msr_batch.config import DetectorOptions
 from msr_batch.detections.boxes import match
 from msr_batch.detectors import find_detector
+
+pytestmark = pytest.mark.usefixtures("unstored")
 
 
 def test_cfar_finds_most_ships_in_sar(run, data):
@@ -27,6 +30,7 @@ def test_every_odd_raster_runs(run, data):
     for path in sorted((data / "rasters").iterdir()):
         bands = "1" if path.name == "cog_scale.tif" else None  # it has two, and says nothing of them
         settings = {"input_size": 640, "bands": bands, "recall": 1}
+        settings |= {"aoi": "3000,4000,4000,5000,px"} if path.name == "cog_cmap.tif" else {}  # of 62 Mpx
         result = run(path, detector=lambda rgb: [[0, 0, 640, 640, 1, 0]], **settings)
         assert result.report["detections"] and result.detections["geometry"].null_count == 0, path
 

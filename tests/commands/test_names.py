@@ -14,6 +14,8 @@ from msr_batch.errors import SettingsError
 from msr_batch.jobfile import with_job_file
 from msr_batch.min_scores import split_min_score
 
+pytestmark = pytest.mark.usefixtures("unstored")
+
 
 def named(value, **model):
     names = names_from(DetectorOptions.parse(names=value).names)

@@ -13,6 +13,7 @@ import msr_batch
 from msr_batch.config import DetectorOptions
 from msr_batch.detectors import find_detector
 
+pytestmark = pytest.mark.usefixtures("unstored")
 CENTRED, CORNERS, NAMES = [28, 20, 16, 8], [20, 16, 36, 24], "{0: 'car', 1: 'boat'}"
 CANVAS = np.full((1, 64, 64, 3), (255, 102, 51), np.uint8)
 PLAIN = {"channel_order": "rgb", "pixel_scale": 255}

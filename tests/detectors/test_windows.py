@@ -10,6 +10,7 @@ from support.scenes import boxes_of, ground, plant, scatter, share_found, write
 import msr_batch
 from msr_batch.crops.cutting import exact_rects
 
+pytestmark = pytest.mark.usefixtures("unstored")
 UNMERGED = {"merge_iou": 1, "octaves": 1}
 
 

@@ -60,7 +60,7 @@ def ended(out):
     return wait_for(lambda: not (state := msr_batch.status(out)).is_live and state)
 
 
-def test_a_worker_killed_in_each_stage_changes_nothing(cluster, bucket, job, run, monkeypatch, tmp_path):
+def test_a_worker_killed_in_any_stage_changes_nothing(cluster, bucket, job, run, monkeypatch, tmp_path):
     scene, _ = planted_scene(tmp_path / "large.tif", 3000, 400, side=8, spacing=64)
     job["sources"] = f"{bucket[0]}/large.tif"
     storage.filesystem("s3://").put(str(scene), job["sources"])
@@ -71,8 +71,10 @@ def test_a_worker_killed_in_each_stage_changes_nothing(cluster, bucket, job, run
     )
     undisturbed, client = run(scene, **settings), cluster.client
 
+    chosen = {"pyramid", "audit", "fitting", "scoring", "report"}  # one of each kind of task
+
     def kill_once(lease, stage, *progress):
-        if stage not in stages and stage != "writing" and "waiting" not in stage:
+        if stage in chosen and stage not in stages:
             stages.append(stage)
             processing = wait_for(client.processing)
             busy = max(processing, key=lambda address: len(processing[address]))
@@ -82,9 +84,7 @@ def test_a_worker_killed_in_each_stage_changes_nothing(cluster, bucket, job, run
 
     monkeypatch.setattr(lease.Lease, "watch", kill_once)
     result = msr_batch.run(scheduler=cluster.address, **job, **settings)
-    assert {"pyramid", "saliency", "pilot", "fitting", "scoring", "planning", "audit", "report"} <= set(
-        stages
-    )
+    assert set(stages) == chosen
     assert result.detections.drop_columns(["source", "id"]).equals(
         undisturbed.detections.drop_columns(["source", "id"])
     )

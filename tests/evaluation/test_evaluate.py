@@ -20,6 +20,8 @@ from msr_batch.evaluation.labels import LABEL
 from msr_batch.evaluation.outcome import Evaluation
 from msr_batch.evaluation.tables import Tables
 
+pytestmark = pytest.mark.usefixtures("unstored")
+
 
 def coco(images, names=("square",)):
     """From each image's name and its rows of box, class and whether it is a crowd."""

@@ -28,6 +28,7 @@ from msr_batch.exports import annotated
 from msr_batch.output_folder.layer import Layer
 from msr_batch.reviews.verdicts import Sitting, Verdict
 
+pytestmark = pytest.mark.usefixtures("unstored")
 # The red value of each says its score, and the green its class. The third lies across two files.
 OBJECTS = {
     (20, 20, 40, 40): (190, 0, 0),

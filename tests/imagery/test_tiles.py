@@ -24,6 +24,7 @@ from msr_batch.imagery.reader import Reader
 from msr_batch.imagery.sources.finding import find_sources
 from msr_batch.imagery.sources.source import Source
 
+pytestmark = pytest.mark.usefixtures("unstored")
 # In one tile, across two, and across four.
 BOXES = np.array([[40, 40, 60, 60], [186, 90, 206, 110], [300, 194, 320, 214], [394, 392, 414, 412]])
 PIXELS = plant(ground(600, 600), BOXES)

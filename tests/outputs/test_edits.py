@@ -13,6 +13,7 @@ from support.scenes import ground, plant, write
 import msr_batch
 from msr_batch import storage
 
+pytestmark = pytest.mark.usefixtures("unstored")
 BOXES = [(20, 20, 40, 40), (100, 100, 120, 120)]
 
 

@@ -17,6 +17,7 @@ from support.scenes import TRANSFORM, ground, plant, scatter, scene_of, write
 from msr_batch.detections.parquet import write_detections
 from msr_batch.detections.sightings import DETECTION, with_details
 
+pytestmark = pytest.mark.usefixtures("unstored")
 MASKS, POINTS, POSES = (f"{outlines.__file__}:{name}" for name in ("masks", "points", "poses"))
 BOTH_WAYS = pytest.mark.parametrize(
     "way", [{"recall": 1}, {"scorer": "msr", "budget": 0.15}], ids=["all", "selected"]

@@ -21,6 +21,7 @@ import msr_batch
 from msr_batch import storage
 from msr_batch.search.recall import stands_out
 
+pytestmark = pytest.mark.usefixtures("unstored")
 BOX, MIDDLE = (200, 100, 240, 120), (220, 110)
 PIXELS = plant(ground(400, 300), [BOX])
 TURNED = Affine.translation(500_000, 5_000_000) * Affine.rotation(30) * Affine.scale(2, -2)

@@ -16,6 +16,7 @@ from support.scenes import DETECTORS, TRANSFORM, camouflage, ground, plant, plan
 
 from msr_batch.report.colours import CLASS_COLOURS
 
+pytestmark = pytest.mark.usefixtures("unstored")
 MARKUP = "<img src=x onerror=alert(1)></script><b>$$x$$\"'"
 
 

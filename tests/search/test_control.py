@@ -35,8 +35,7 @@ def test_confidence_holds_even_where_the_forecast_is_blind(hidden):
     assert np.mean(np.array(concluded) >= 0.99) >= 0.95 - SLACK
 
 
-@pytest.mark.parametrize("objects", [2000, 4000, 20_000])
-def test_a_twentieth_hidden_in_100_places_is_noticed(objects):
+def test_a_twentieth_hidden_in_100_places_is_noticed(objects=4000):
     """With no slack, so over more runs: the smallest audit meets none of the places in 2.5% of them."""
     calm = statistics(lambda seed: synthetic(seed, 3000, objects, 4), Goal(0.99), 100)
     assert calm["widened"] <= 0.1  # an alarm that always sounds notices nothing

@@ -24,6 +24,7 @@ from msr_batch.report import atlas
 from msr_batch.search import policy
 from msr_batch.sections import dividing, searching
 
+pytestmark = pytest.mark.usefixtures("unstored")
 EVERY_SLICE = {"recall": 1}
 BOTH_WAYS = pytest.mark.parametrize("way", [EVERY_SLICE, {"scorer": "msr"}], ids=["every slice", "skipping"])
 
@@ -231,6 +232,7 @@ def test_the_sample_keeps_a_rare_shape_whichever_scene_leaves(tmp_path):
 
 
 def test_a_grown_job_writes_a_removed_store_again(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(request, "_FEW_SCENES", 16)
     monkeypatch.setattr(reader, "SMALL_SCENE", 0)  # so that the pixels are read from the store
     monkeypatch.setattr(pictures, "_GALLERY", 1)
     monkeypatch.setattr(atlas, "MOST_SCENES", 2)  # and the report does not read the middle scene
