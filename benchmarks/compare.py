@@ -18,6 +18,7 @@ OURS = {
     "exhaustive": ["--recall", "1"],
     "default": [],
     "exact": ["--precision", "exact"],
+    "float16": ["--precision", "float16"],
     "budget": ["--scorer", "msr", "--budget", "0.3"],
     "profile": [],
     "profile-tuned": ["--scorer", "tuned"],  # fitted even where looking everywhere would be quicker
@@ -48,6 +49,8 @@ def arguments():
     )
     parser.add_argument("--openvino", type=Path, help="the folder of Ultralytics' export, for sahi-openvino")
     parser.add_argument("--label", help="the class that the labels are of, if the model has several")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--batch-size", default="4", help="for SAHI")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--fit-on", type=Path, help="another scene, whose profile the run `profile` uses")
     parser.add_argument(
@@ -77,13 +80,14 @@ def run_peer(name, options, folder):
         model,
         options.min_score,
         out,
+        *[options.device, options.batch_size] * name.startswith("sahi"),
     ]
     cost = timed(peer, os.environ | {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"})
     return cost, None if options.label else np.load(out)[:, :4], None
 
 
 def run_ours(scene, flags, options, out):
-    detector = ["--detector", options.model, "--min-score", options.min_score]
+    detector = ["--detector", options.model, "--min-score", options.min_score, "--device", options.device]
     cost = timed(command("run", scene, *detector, *flags, "--out", out))
     return cost, read_output(out, options.label)[0], out
 

@@ -315,8 +315,8 @@ class Settings(JobSettings, SceneOptions, DetectorOptions, WindowOptions, Entrop
         "P", "Check more slices, until the recall is met with this confidence.", ge=0.5, lt=1
     )
     no_audit: bool = option(None, "With --budget or --threshold: do not check what was missed.", False)
-    precision: Annotated[Literal["auto", "exact", "int8", "bfloat16"], _Word] = option(
-        "NAME", "auto tries a quicker copy of the model, in int8 or bfloat16; exact never does.", "auto"
+    precision: Annotated[Literal["auto", "exact", "int8", "bfloat16", "float16"], _Word] = option(
+        "NAME", "auto tries a quicker copy of the model: int8, bfloat16 or float16. exact never does.", "auto"
     )
     detector_ms: float | None = option(
         "MS",

@@ -80,7 +80,7 @@ class OfRun(OfSearch, total=False):
     margin: int | None
     merge_scenes: bool
     no_audit: bool
-    precision: Literal["auto", "exact", "int8", "bfloat16"]
+    precision: Literal["auto", "exact", "int8", "bfloat16", "float16"]
     profile: str | PathLike[str] | None
     recall: float | None
     scorer: str

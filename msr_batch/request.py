@@ -61,6 +61,7 @@ class Request:
     detector_defaults: dict[str, Any]
     suits_threads: bool
     is_open: bool  # whether the model can be looked into
+    precisions: tuple[str, ...]  # of the copies that may be tried, the quickest first
     takes_any_size: bool
     profile: Profile | None
     unopened: dict[str, str]  # why, for the name of each source that was skipped
@@ -78,10 +79,6 @@ class Request:
         """Its name in profiles."""
         assert self.job.recipe is not None
         return digest(self.job.recipe.fingerprint, self.call.classes)
-
-    @property
-    def may_copy(self) -> bool:
-        return self.is_open and self.settings.device == "cpu" and self.settings.precision != "exact"
 
     @property
     def rules(self) -> Rules:
@@ -151,6 +148,7 @@ def read_request(
         dict(detector.defaults),
         detector.suits_threads,
         getattr(detector, "is_open", False),
+        _precisions(settings, detector),
         getattr(detector, "takes_any_size", False) and not settings.input_size,
         profile,
         skipped,
@@ -158,6 +156,14 @@ def read_request(
         started,
         _folder(),
     )
+
+
+def _precisions(settings: Settings, detector: Detector) -> tuple[str, ...]:
+    possible = {
+        "cpu": ("int8", "bfloat16") * getattr(detector, "is_open", False),
+        "cuda": ("float16",) * getattr(detector, "has_float16", False),
+    }
+    return tuple(name for name in possible.get(settings.device, ()) if settings.precision in ("auto", name))
 
 
 def _described(

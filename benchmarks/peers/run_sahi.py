@@ -1,4 +1,4 @@
-"""SAHI on one scene: python run_sahi.py SCENE MODEL MIN_SCORE OUT.npy"""
+"""SAHI on one scene: python run_sahi.py SCENE MODEL MIN_SCORE OUT.npy DEVICE BATCH_SIZE"""
 
 import sys
 
@@ -11,12 +11,12 @@ from sahi.predict import get_sliced_prediction
 
 Image.MAX_IMAGE_PIXELS = None
 
-scene, model, min_score, out = sys.argv[1:]
+scene, model, min_score, out, device, batch_size = sys.argv[1:]
 with Image.open(scene) as picture:
     # Given the path of a scene of over 2 GB, SAHI swaps red and blue.
     image = np.asarray(picture) if 3 * picture.width * picture.height >= 2**31 else scene
 detector = AutoDetectionModel.from_pretrained(
-    model_type="ultralytics", model_path=model, confidence_threshold=float(min_score), device="cpu"
+    model_type="ultralytics", model_path=model, confidence_threshold=float(min_score), device=device
 )
 result = get_sliced_prediction(
     image,
@@ -26,7 +26,7 @@ result = get_sliced_prediction(
     overlap_height_ratio=0.2,
     overlap_width_ratio=0.2,
     perform_standard_pred=False,
-    batch_size=4,
+    batch_size=int(batch_size),
     verbose=0,
 )
 rows = [[*found.bbox.to_xyxy(), found.score.value] for found in result.object_prediction_list]

@@ -96,7 +96,7 @@ def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
     tiles, beta = ceil(searched / job.tile_size**2), surveyor(settings, slicing.lattice).map_scale or 0
     survey, everything = searched * survey_cost / slots, slices * detector_cost / slots
     shortcuts = _shortcuts(request, slices)
-    searching = everything / (policy.COPY_GAINS["int8"] if _COPY in shortcuts else 1)
+    searching = everything / (policy.COPY_GAINS[request.precisions[0]] if _COPY in shortcuts else 1)
     selected = (settings.budget or _GOOD_SHARE) * searching + (_FITS + 2 * survey) * settings.fits_scorer
     covered_all = searching * (_THIN_SHARE if _THIN in shortcuts else 1)
     least = min(selected, covered_all) + policy.SMALLEST_AUDIT * everything if shortcuts else everything
@@ -124,7 +124,7 @@ def _shortcuts(request: Request, slices: int) -> tuple[str, ...]:
     if settings.target_recall == 1 or slices < policy.SMALLEST_JOB:
         return ()
     possible = {
-        _COPY: request.may_copy,
+        _COPY: bool(request.precisions),
         _THIN: request.slicing.packs and settings.overlap is None,
         _SKIPPING: True,
     }

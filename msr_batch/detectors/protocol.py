@@ -46,7 +46,11 @@ class Detector:
 class CanvasDetector(Detector, ABC):
     most_boxes: int | None = None  # that it can give for one input
     is_open = False  # whether a fast copy can be made of it
+    has_float16 = False  # for a GPU
     takes_any_size = False
+
+    def in_float16(self) -> Self:
+        raise NotImplementedError
 
     def exported(self) -> bytes:
         """As an ONNX model, from which a fast copy can be made. Empty if it is one already."""

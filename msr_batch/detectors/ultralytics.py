@@ -55,6 +55,7 @@ def _segmenter() -> type:
 class UltralyticsDetector(CanvasDetector):
     most_boxes = returned.ULTRALYTICS_CAP  # some heads give no more, whatever they are asked for
     libraries, is_open = ("torch", "ultralytics"), True
+    has_float16, _bits = True, 32
 
     def __init__(self, name: str, model: bytes, options: DetectorOptions) -> None:
         os.environ.setdefault("YOLO_AUTOINSTALL", "false")
@@ -77,6 +78,11 @@ class UltralyticsDetector(CanvasDetector):
     def resized(self, size_xy: tuple[int, int]) -> Self:
         other = super().resized(size_xy)
         other._batching = Batching(other._detect)
+        return other
+
+    def in_float16(self) -> Self:
+        other = type(self)(self._name, self._content, self._options).resized(self.size_xy)
+        other._bits = 16
         return other
 
     def exported(self) -> bytes:
@@ -104,6 +110,7 @@ class UltralyticsDetector(CanvasDetector):
                 max_det=self.most_boxes,
                 device=torch.device(self.device),  # given a name, it may overwrite CUDA_VISIBLE_DEVICES
                 predictor=_segmenter() if segments else None,
+                quantize=self._bits,
                 verbose=False,
             )
         if segments:

@@ -74,13 +74,12 @@ def _preparing_ms(search: Search, sample: Sample, plan: Plan) -> float:
 
 def _precisions(search: Search, goal: Goal, ms: float) -> list[str]:
     """Those to try, in order."""
-    settings = search.settings
-    if not search.request.may_copy:
-        return []
+    settings, possible = search.settings, search.request.precisions
     if settings.precision != "auto":
-        return [settings.precision]
-    making = policy.COPYING + policy.EXPORTING * (storage.suffix(str(settings.detector)) != ".onnx")
-    saved = {name: search.population * ms * (1 - 1 / gain) for name, gain in policy.COPY_GAINS.items()}
+        return list(possible)
+    exports = settings.device == "cpu" and storage.suffix(str(settings.detector)) != ".onnx"
+    making = policy.COPYING + policy.EXPORTING * exports
+    saved = {name: search.population * ms * (1 - 1 / policy.COPY_GAINS[name]) for name in possible}
     return [name for name in saved if saved[name] > 2 * making and not (name == "int8" and goal.is_fine)]
 
 
@@ -99,7 +98,7 @@ def _start_copy(search: Search, sample: Sample, precision: str) -> Callable[[], 
         record: Record = wait()
         if record["gain"] <= (policy.LEAST_COPY_GAIN if search.settings.precision == "auto" else 0):
             return None
-        return FastCopy(tuple(map(tuple, record["ranges"].tolist())) or None, task.key)
+        return FastCopy(precision, tuple(map(tuple, record["ranges"].tolist())) or None, task.key)
 
     return finish
 

@@ -1,7 +1,9 @@
 """The tasks that look into a model: find what it costs, and make a fast copy of it."""
 
 import time
+import timeit
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -35,32 +37,42 @@ def make_copy(
     """Calibrated on these slices, unless its ranges are `known`. Its `gain` is 0 if it cannot be made."""
     exact, recipe = workspace.detector, workspace.job.recipe
     assert isinstance(exact, CanvasDetector) and recipe
-    if not find_spec("openvino"):  # it is installed only where it helps
+    if precision != "float16" and not find_spec("openvino"):  # it is installed only where it helps
         return {"gain": np.array(0)}
-    from msr_batch.detectors import low_precision
-
     patches = read_crops(workspace, slices)
     canvases = np.empty((len(slices), *exact.size_xy[::-1], patches[0].pixels.shape[2]), call.dtype)
     for canvas, placed, patch in zip(canvases, pack(slices, exact.size_xy), patches, strict=True):
         paint(canvas, placed, [patch])
 
-    def seconds(detector: CanvasDetector) -> float:
-        started = time.thread_time()
-        detector.detect(canvases[:1], call.lowest_score)
-        return max(time.thread_time() - started, 1e-6)
+    batch = canvases[np.arange(call.batch_size) % len(canvases)]
+    clock = time.thread_time if exact.device == "cpu" else time.perf_counter
+
+    def gain_of(copy: CanvasDetector) -> np.ndarray:
+        slow, quick = (
+            min(
+                timeit.repeat(
+                    partial(each.detect, batch, call.lowest_score), timer=clock, repeat=tries, number=1
+                )
+            )
+            for each, tries in ((exact, 2), (copy, 3))
+        )
+        return np.array(slow / max(quick, 1e-6))
 
     try:
+        if precision == "float16":
+            return {"gain": gain_of(exact.in_float16()), "ranges": np.empty(0)}
+        from msr_batch.detectors import low_precision
+
         model, ranges = recipe.copied(exact, exported := exact.exported()), None
         if precision == "int8":
             ranges = known or low_precision.calibrate(model.model, list(map(model.inputs_for, canvases)))
         elif not low_precision.has_bfloat16():
             return {"gain": np.array(0)}
-        copy = model.fast_copy(exact.size_xy, ranges)
-        slow, quick = (min(seconds(each) for _ in range(tries)) for each, tries in ((exact, 2), (copy, 3)))
-    except Exception:  # whatever OpenVINO or the exporter cannot do, the exact model still can
+        gain = gain_of(model.fast_copy(exact.size_xy, ranges))
+    except Exception:  # whatever OpenVINO, the exporter or the GPU cannot do, the exact model still can
         return {"gain": np.array(0)}
     return {
-        "gain": np.array(slow / quick),
+        "gain": gain,
         "ranges": np.array(ranges or []),
         "_exported": np.frombuffer(exported, np.uint8),
     }

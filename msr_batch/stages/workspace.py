@@ -46,7 +46,7 @@ class Copy:
         import zarr  # slow to import, and the driver needs none of it
 
         options = storage.storage_options(self.store)
-        # Format 2, because the GDAL that rasterio ships for Python 3.11 cannot read format 3.
+        # Format 2, because a user's QGIS may have GDAL 3.10 or older, which cannot read format 3.
         return zarr.open_group(self.store, path=self.path, mode=mode, zarr_format=2, storage_options=options)
 
 
@@ -54,12 +54,9 @@ class Copy:
 class FastCopy:
     """The model in a lower precision."""
 
-    ranges: tuple[tuple[float, ...], ...] | None  # of its tensors, for int8; None for bfloat16
+    precision: str
+    ranges: tuple[tuple[float, ...], ...] | None  # of its tensors, for int8
     record: str  # of the task that made it, which holds the model's export if it needed one
-
-    @property
-    def precision(self) -> str:
-        return "bfloat16" if self.ranges is None else "int8"
 
 
 @dataclass(frozen=True)
@@ -129,6 +126,8 @@ class Workspace:
     def _variant(self, copy: FastCopy | None, size_xy: tuple[int, int]) -> CanvasDetector:
         exact = self.detector
         assert isinstance(exact, CanvasDetector) and self.job.recipe
+        if copy and copy.precision == "float16":
+            return exact.in_float16().resized(size_xy)
         if not (copy and find_spec("openvino")):  # which a worker of another kind may lack
             return exact if size_xy == exact.size_xy else exact.resized(size_xy)
         model = self.job.recipe.copied(exact, self.records.load(copy.record)["_exported"].tobytes())
