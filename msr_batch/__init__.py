@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Callable
 from inspect import Parameter, getdoc, signature
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from msr_batch.config import EvaluateSettings, ExportSettings, JobSettings, MapSettings, Settings
 from msr_batch.errors import MsrBatchError
@@ -43,13 +43,12 @@ __all__ = [
     "write_saliency",
 ]
 __version__ = "0.1.0"
-_Function = TypeVar("_Function")
 _Path = str | PathLike[str]
 
 
-def _spelt_out(
+def _spelt_out[Function](
     settings: type[JobSettings | ExportSettings], keywords: type
-) -> Callable[[_Function], _Function]:
+) -> Callable[[Function], Function]:
     """Show each of `**settings` to `help` and to notebooks, which do not look into its type."""
 
     def describe(function: Any) -> Any:

@@ -53,7 +53,7 @@ def _nodata(value: Any) -> Any:
         return "none"
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("give one number, or none") from None
     return number if isfinite(number) else None  # which is nodata anyway
 

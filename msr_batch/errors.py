@@ -52,7 +52,7 @@ def explained(kind: type[MsrBatchError], what: str, *locations: str) -> Iterator
     what = as_shown(what, *locations) if locations else what
     try:
         yield
-    except (MsrBatchError, MemoryError):
+    except MsrBatchError, MemoryError:
         raise
     except FileNotFoundError:
         raise kind(f"{what}: no such file or folder") from None

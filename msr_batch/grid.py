@@ -35,24 +35,24 @@ class Rect(NamedTuple):
         """Index into an array whose first two axes are y and x."""
         return slice(self.y0, self.y1), slice(self.x0, self.x1)
 
-    def clip(self, other: "Rect") -> "Rect":
+    def clip(self, other: Rect) -> Rect:
         x0, y0 = max(self.x0, other.x0), max(self.y0, other.y0)
         return Rect(x0, y0, max(min(self.x1, other.x1), x0), max(min(self.y1, other.y1), y0))
 
-    def grow(self, by: int) -> "Rect":
+    def grow(self, by: int) -> Rect:
         return Rect(self.x0 - by, self.y0 - by, self.x1 + by, self.y1 + by)
 
-    def scale(self, factor: float, y_factor: float | None = None) -> "Rect":
+    def scale(self, factor: float, y_factor: float | None = None) -> Rect:
         """The smallest rectangle that covers this one at another scale."""
         factors = (factor, y_factor or factor) * 2
         x0, y0, x1, y1 = (round(edge * by, 6) for edge, by in zip(self, factors, strict=True))
         return Rect(floor(x0), floor(y0), ceil(x1), ceil(y1))
 
-    def within(self, outer: "Rect") -> "Rect":
+    def within(self, outer: Rect) -> Rect:
         """The same place, measured from the corner of `outer`."""
         return Rect(self.x0 - outer.x0, self.y0 - outer.y0, self.x1 - outer.x0, self.y1 - outer.y0)
 
-    def split(self, width: int, height: int) -> Iterator["Rect"]:
+    def split(self, width: int, height: int) -> Iterator[Rect]:
         for y in range(self.y0, self.y1, height):
             for x in range(self.x0, self.x1, width):
                 yield Rect(x, y, x + width, y + height).clip(self)

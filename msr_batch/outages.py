@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 from msr_batch.engine.pulse import alive, pulse
 from msr_batch.errors import DetectorError, MsrBatchError
@@ -18,7 +17,6 @@ _PAUSE, _REMINDER = 2, 60  # seconds between attempts, and between messages
 _NO_ANSWER = {"ConnectionError", "TimeoutError", "gaierror", "ClientConnectionError", "ClientPayloadError"}
 _NO_ANSWER |= {"HTTPClientError"}
 _BUSY = (429, 502, 503, 504)
-T = TypeVar("T")
 
 answered = set[str]()  # the servers that are worth waiting for
 awaited: dict[int, str] = {}  # the server that each waiting thread waits for
@@ -43,7 +41,7 @@ def is_outage(error: BaseException | None) -> bool:
     return False
 
 
-def ridden_out(server: str, attempt: Callable[[], T]) -> T:
+def ridden_out[T](server: str, attempt: Callable[[], T]) -> T:
     waited, thread = 0.0, threading.get_ident()
     try:
         while True:

@@ -87,7 +87,7 @@ class Request:
 
 def read_request(
     values: dict[str, Any],
-    client: "Client | None" = None,
+    client: Client | None = None,
     outputs: Iterable[str] | None = None,
     failed: Mapping[str, str] = MappingProxyType({}),
 ) -> Request:
@@ -167,7 +167,7 @@ def _precisions(settings: Settings, detector: Detector) -> tuple[str, ...]:
 
 
 def _described(
-    sources: list[Source], settings: Settings, client: "Client | None"
+    sources: list[Source], settings: Settings, client: Client | None
 ) -> tuple[list[Scene], dict[Source, str]]:
     if len(sources) < _OPENED_ON_WORKERS:
         return describe_all(sources, settings)

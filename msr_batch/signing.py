@@ -1,16 +1,14 @@
 """Planetary Computer's tokens. Each process gets its own, so none is in a task, a record or a result."""
 
 from collections.abc import Callable
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 BLOB_HOSTS = ".blob.core.windows.net"
 _REFUSALS = (401, 403, 409)
 _private: set[tuple[str, str]] = set()  # the accounts and containers that a token has opened
-T = TypeVar("T")
 
 
-def signed_if_refused(url: str, request: Callable[[str], T], expected: bool = True) -> T:
+def signed_if_refused[T](url: str, request: Callable[[str], T], expected: bool = True) -> T:
     """A file that is `expected` to exist may be hidden as missing, as Azure does from strangers."""
     parts = urlsplit(url)
     if not (parts.scheme.startswith("http") and parts.netloc.endswith(BLOB_HOSTS)):

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import fsspec
@@ -23,7 +23,6 @@ from msr_batch.locations import shown
 
 ESCAPED = "/vsicached?file="  # GDAL opens the percent-encoded path that follows
 _PAUSES = (0.2, 0.6, 2.0)  # seconds before each further attempt
-T = TypeVar("T")
 
 
 def is_url(location: str) -> bool:
@@ -98,7 +97,7 @@ def server_of(location: str) -> str:
     return "{}://{}".format(*urlsplit(shown(location))[:2])
 
 
-def retried(location: str, attempt: Callable[[], T]) -> T:
+def retried[T](location: str, attempt: Callable[[], T]) -> T:
     """Networks fail for a moment, and each client library names that differently. Disks do not."""
     if not is_url(location):
         return attempt()
@@ -106,7 +105,7 @@ def retried(location: str, attempt: Callable[[], T]) -> T:
     for pause in _PAUSES:
         try:
             return outages.ridden_out(server, attempt)
-        except (FileNotFoundError, PermissionError, MsrBatchError):
+        except FileNotFoundError, PermissionError, MsrBatchError:
             raise
         except Exception:
             time.sleep(pause * random.uniform(0.5, 1.5))

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 _SWEPT = {"scorer", "beta", "contrast", "resolution", "budget", "labels", "results", "iou", "distance"}
 
 
-def evaluate_job(values: dict[str, Any], client: "Client | None") -> Evaluation:
+def evaluate_job(values: dict[str, Any], client: Client | None) -> Evaluation:
     evaluation = _score_run(values) if values.get("results") else _measure(values, client)
     out, trouble = storage.absolute(evaluation.out), f"cannot write to {evaluation.out}"
     with explained(OutputError, trouble), replacing(out, EVALUATION) as new:
@@ -97,7 +97,7 @@ def _no_detector(window: np.ndarray) -> list[Any]:
     return []
 
 
-def _measure(values: dict[str, Any], client: "Client | None") -> Evaluation:
+def _measure(values: dict[str, Any], client: Client | None) -> Evaluation:
     """It starts again without a scene that proves unreadable, so that no table counts part of one."""
     settings, failed = EvaluateSettings.parse(**values), dict[str, str]()
     while True:
@@ -109,9 +109,7 @@ def _measure(values: dict[str, Any], client: "Client | None") -> Evaluation:
             failed[error.source] = str(error)
 
 
-def _measure_without(
-    settings: EvaluateSettings, client: "Client | None", failed: dict[str, str]
-) -> Evaluation:
+def _measure_without(settings: EvaluateSettings, client: Client | None, failed: dict[str, str]) -> Evaluation:
     flawless = settings.detector == "flawless"
     shared = {name: value for name, value in settings.given().items() if name not in _SWEPT}
     shared |= {"detector": _no_detector} if flawless else {}

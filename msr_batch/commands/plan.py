@@ -74,7 +74,7 @@ class Estimate:
         return "\n".join(lines)
 
 
-def estimate_job(values: dict[str, Any], client: "Client | None") -> Estimate:
+def estimate_job(values: dict[str, Any], client: Client | None) -> Estimate:
     with TemporaryDirectory() as scratch:
         request = read_request(values | {"out": scratch}, client)
         survey_cost, detector_cost = _trial(request)

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from msr_batch.report.pictures import Pictures
 
 
-def run_job(request: Request, client: "Client | None", submission: str | None = None) -> Result:
+def run_job(request: Request, client: Client | None, submission: str | None = None) -> Result:
     with Lease(request.job.out, submission) as lease:
         with started(request, client, lease, to_start_with(request)) as runner:
             job, held, pictures = _until_it_holds(request, runner)
@@ -118,7 +118,7 @@ def _choose_scorer(search: Search, goal: Goal | None) -> GiveUp | None:
     return None
 
 
-def _until_it_holds(request: Request, runner: Runner) -> tuple[Searched, np.ndarray, "Pictures"]:
+def _until_it_holds(request: Request, runner: Runner) -> tuple[Searched, np.ndarray, Pictures]:
     """The search starts again, from its records, without what has proved unreadable or out of date.
 
     Also gives the detections, or a sample if they are too many to hold.

@@ -21,7 +21,7 @@ _GPU_WORKERS = 4  # for each GPU: enough to read while one runs the model. Each 
 
 
 @contextmanager
-def started(request: Request, client: "Client | None", lease: Lease, first: Job) -> Iterator[Runner]:
+def started(request: Request, client: Client | None, lease: Lease, first: Job) -> Iterator[Runner]:
     """The workers are given `first`, which is the request's job or a part of it."""
     settings, job, slicing = request.settings, request.job, request.slicing
     depth = 1 if slicing.packs else len(job.octaves) // len(job.scenes)

@@ -33,7 +33,7 @@ class Layout(NamedTuple):
     types: list[str]
 
     @classmethod
-    def of(cls, found: np.ndarray, scenes: Sequence[Scene]) -> "Layout":
+    def of(cls, found: np.ndarray, scenes: Sequence[Scene]) -> Layout:
         """`found` must have every kind of shape that the layer has."""
         crs, dated = layer_crs(scenes), any(file.source.date for scene in scenes for file in scene.files)
         return cls(crs, _fields(found, dated, bool(crs)), _geometry_types(found))

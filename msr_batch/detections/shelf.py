@@ -46,7 +46,7 @@ class Shelf:
     sample: np.ndarray  # even, but with the surest, the least sure and one of each shape
 
     @classmethod
-    def of(cls, parts: Iterable[np.ndarray], scenes: Sequence[Scene], records: Records) -> "Shelf":
+    def of(cls, parts: Iterable[np.ndarray], scenes: Sequence[Scene], records: Records) -> Shelf:
         files, chunks, counts, samples = Files(scenes), [], [np.empty(0, COUNT)], []
         for found in _chunks(parts):
             own, found["scene"] = np.unique(found["scene"], return_inverse=True)
@@ -58,11 +58,11 @@ class Shelf:
         return cls(tuple(chunks), np.concatenate(counts), by_scene(samples))
 
     @classmethod
-    def joined(cls, shelves: Sequence["Shelf"]) -> "Shelf":
+    def joined(cls, shelves: Sequence[Shelf]) -> Shelf:
         chunks = tuple(chunk for shelf in shelves for chunk in shelf.chunks)
         return cls(chunks, np.concatenate([s.counts for s in shelves]), by_scene(s.sample for s in shelves))
 
-    def renumbered(self, numbers: np.ndarray) -> "Shelf":
+    def renumbered(self, numbers: np.ndarray) -> Shelf:
         moved = (Chunk(key, np.where(scenes >= 0, numbers[scenes], -1)) for key, scenes in self.chunks)
         chunks = tuple(chunk for chunk in moved if chunk.scenes.max() >= 0)
         return Shelf(chunks, renumbered(self.counts, numbers), renumbered(self.sample, numbers))

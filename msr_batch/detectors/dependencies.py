@@ -7,7 +7,6 @@ import os
 import site
 import sys
 import sysconfig
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -27,8 +26,7 @@ _WEIGHTS = (
 _LARGEST_READ = 2**29
 _NOT_FOLLOWED = {"__main__", "__mp_main__", "msr_batch", *sys.stdlib_module_names}
 _OPENED: ContextVar[dict[str, bool] | None] = ContextVar("opened", default=None)  # and whether to write
-_PARSING = threading.Lock()  # in two threads at once, that can raise a SystemError in Python 3.11
-_IMPORTED: dict[str, "_Import"] = {}
+_IMPORTED: dict[str, _Import] = {}
 _BROUGHT_IN: dict[str, set[str]] = {}  # the modules that loading each detector has imported
 _FOLDERS: list[str] = []  # that were added to the path
 
@@ -53,9 +51,7 @@ class Dependencies:
 
     def add_source(self, code: bytes, folder: Path, package: str = "") -> None:
         """By reading it, since an import may lie inside a function, or have been done before."""
-        with _PARSING:
-            tree = ast.parse(code)
-        for node in ast.walk(tree):
+        for node in ast.walk(ast.parse(code)):
             if isinstance(node, ast.Import):
                 self.add_modules(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.level <= len(package and package.split(".")):

@@ -72,7 +72,7 @@ class FunctionDetector(_Function, CanvasDetector):
         shown = np.ascontiguousarray(canvases[..., ::-1]) if self._takes_bgr else canvases
         with _user_code(f"the detector {self._name} failed"):
             answers = [returned.unwrapped(answer) for answer in self._answers(shown)]
-        if shown is canvases and any(map(_was_taken_for_bgr, canvases, answers)):
+        if shown is canvases and any(map(_was_taken_for_bgr, canvases, answers, strict=True)):
             self._takes_bgr = True
             return self.detect(canvases, min_score)
         if not hasattr(self._function, "most_boxes"):

@@ -173,5 +173,5 @@ class _ZeroShot(_Boxes):
         import torch
 
         scores = torch.stack([outputs.logits[..., each].amax(-1) for each in self._tokens], -1).sigmoid()
-        answers = map(self._best_classes, outputs.pred_boxes, scores)
+        answers = map(self._best_classes, outputs.pred_boxes, scores, strict=True)
         return [predictions.suppress(found[found["score"] >= min_score], self._iou) for found in answers]

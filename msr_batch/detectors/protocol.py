@@ -90,11 +90,11 @@ class Recipe:
     options: DetectorOptions
     contents: str = ""  # changes when the detector's answers may; see `with_contents`
 
-    def with_contents(self, loaded: Detector) -> "Recipe":
+    def with_contents(self, loaded: Detector) -> Recipe:
         """Only loading shows which code, weights and libraries it uses."""
         return replace(self, contents=digest(self.fingerprint, loaded.depends_on()))
 
-    def copied(self, exact: Detector, exported: bytes) -> "OnnxDetector":
+    def copied(self, exact: Detector, exported: bytes) -> OnnxDetector:
         """The ONNX detector that a fast copy is made from."""
         from msr_batch.detectors.onnx import OnnxDetector
 

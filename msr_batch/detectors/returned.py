@@ -62,7 +62,7 @@ def read(answer: Any, size_xy: Size, min_score: float) -> np.ndarray:
         return _from_dict(answer, size_xy, min_score)
     try:
         rows = _array(answer).astype(float)
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         rows = np.array(np.nan)
     if not rows.size:
         return np.empty(0, predictions.PREDICTION)
@@ -137,7 +137,7 @@ def _from_dict(answer: Mapping[str, Any], size_xy: Size, min_score: float) -> np
 def _numbers(given: Mapping[str, Any], key: str, shape: tuple[int, ...]) -> np.ndarray:
     try:
         values = _array(given[key]).astype(float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"returned {key} that are not numbers: {given[key]!r:.80}") from None
     if values.shape != shape:
         raise ValueError(f"returned {key} of shape {values.shape}, and not {shape}")

@@ -48,7 +48,7 @@ class Dispatcher:
         client.subscribe_topic(setup.token, self._hear)
 
     @contextmanager
-    def within(self, job: WorkerJob) -> Iterator["Dispatcher"]:
+    def within(self, job: WorkerJob) -> Iterator[Dispatcher]:
         inner, other = InnerJob(job), copy.copy(self)
         other.job, other._inner = job, inner.name
         try:
@@ -167,7 +167,7 @@ class Flights:
             return None
         except TimeoutError:  # it is run again, which only reads its record
             result, flight.fetching = None, 3 * flight.fetching
-        except (CancelledError, OSError):
+        except CancelledError, OSError:
             raise ClusterError(f"lost the scheduler during {self._stage}") from None
         finally:
             future.release()

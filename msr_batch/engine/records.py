@@ -25,7 +25,7 @@ class Records:
             try:
                 with np.load(io.BytesIO(storage.read_bytes(f"{self.folder}/{key}.npz"))) as arrays:
                     return dict(arrays)
-            except (FileNotFoundError, EOFError, zipfile.BadZipFile):  # a power cut can leave one cut short
+            except FileNotFoundError, EOFError, zipfile.BadZipFile:  # a power cut can leave one cut short
                 return None
 
     def load(self, key: str) -> Record:

@@ -40,7 +40,7 @@ class Runner:
         self._progress.forecast(work * self._weight)
 
     @contextmanager
-    def within(self, job: WorkerJob, weight: float = 1) -> Iterator["Runner"]:
+    def within(self, job: WorkerJob, weight: float = 1) -> Iterator[Runner]:
         """One for another job with the same detector and output. Several may run at once, each in a thread.
 
         All the work that is left is `weight` times that job's.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 from distributed.utils import thread_state
@@ -18,7 +18,6 @@ from msr_batch.errors import MsrBatchError
 
 _BUSY = 0.01  # of a core. A thread that waits for a lock or a socket uses far less.
 _LONGER = 6  # times the limit, for a detector that computes, and for any other task that waits
-T = TypeVar("T")
 
 
 class Hung(MsrBatchError):
@@ -42,7 +41,7 @@ class _Thread(threading.Thread):
         self.inbox = queue.SimpleQueue[Callable[[], None] | None]()
         self.start()
 
-    def run(self) -> None:
+    def run[T](self) -> None:
         while work := self.inbox.get():
             work()
             del work
@@ -62,7 +61,7 @@ class Supervisor:
         while not self._idle.empty():
             self._idle.get().inbox.put(None)
 
-    def run(
+    def run[T](
         self, work: Callable[[], T], detects: bool, limits: Limits, report: Callable[[str | None], None]
     ) -> T:
         """While the task is held up, `report` gets the server that it awaits, or None if it has stalled."""

@@ -8,8 +8,6 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from typing import Any, Protocol
 
-# Dask would import this beside a running task's own imports, which Python 3.11 may not survive.
-import distributed.protocol.numpy  # noqa: F401
 from botocore.exceptions import BotoCoreError
 from distributed import Worker, WorkerPlugin, get_worker
 

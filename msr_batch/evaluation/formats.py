@@ -97,7 +97,7 @@ def read_points(file: str) -> list[ImageLabels]:
             if "".join(cells[len(header) :]).strip():
                 raise ValueError
             name, x, y = row[source], float(row["x"]), float(row["y"])
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             found = f"line {table.line_num} is {delimiter.join(cells)!r:.80}"
             raise ValueError(f"{found}; it needs an image, and x and y as in 12.5") from None
         images.setdefault(name, ImageLabels([name])).add_point(x, y, row.get(kind, "") if kind else "")

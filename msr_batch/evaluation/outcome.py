@@ -88,7 +88,7 @@ def _aligned(rows: list[dict[str, Any]], headings: dict[str, str]) -> list[str]:
     names = [name for name in headings if name in rows[0] and (name != "wsr" or "scorer" in rows[0])]
     cells = [[headings[name] for name in names], *([cell(name, row[name]) for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells]
 
 
 def _plot(name: str, curves: dict[str, list[list[float]]]) -> bytes:

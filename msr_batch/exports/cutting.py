@@ -42,7 +42,7 @@ class Cut(NamedTuple):
 Cutter = Callable[[RunScenes, Iterable[Cut], int, str], None]  # given about how many, and their folder
 
 
-def on_workers(runner: "Runner", job: Job) -> Cutter:
+def on_workers(runner: Runner, job: Job) -> Cutter:
     numbers = {file.source.name: number for number, scene in enumerate(job.scenes) for file in scene.files}
 
     def cutter(scenes: RunScenes, cuts: Iterable[Cut], count: int, folder: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import rasterio
@@ -48,7 +48,6 @@ _SHARING = 16  # the scenes that a shared stretch is measured on
 _REQUESTS = 32  # at once
 _CROWDED = 1000  # sources in one folder
 _ALPHAS_TRIED = 8  # tiles of a mosaic
-T = TypeVar("T")
 Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
 
 
@@ -88,7 +87,7 @@ def _scenes(
     crowded = {folder for folder, files in folders.items() if files > _CROWDED}
     own = SceneOptions.model_construct(**{name: getattr(options, name) for name in ViewOptions.model_fields})
 
-    def attempt(action: Callable[..., T], *arguments: Any) -> T | None:
+    def attempt[T](action: Callable[..., T], *arguments: Any) -> T | None:
         try:
             return action(*arguments)
         except SourceError as error:
@@ -97,7 +96,7 @@ def _scenes(
             failed[error.source] = str(error)
             return None
 
-    def each(action: Callable[[Any], T], here: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+    def each[T](action: Callable[[Any], T], here: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
         done = spread(partial(_those_that_open, action, threads), items) if spread else [None] * len(items)
         failures = pool.map(here, (item for item, result in zip(items, done, strict=True) if result is None))
         return (next(failures) if result is None else result for result in done)
@@ -127,7 +126,7 @@ def _scenes(
     return sorted(scenes, key=lambda scene: order[scene.files[0].source.name]), skipped
 
 
-def _those_that_open(action: Callable[[Any], T], threads: int, items: Sequence[Any]) -> list[T | None]:
+def _those_that_open[T](action: Callable[[Any], T], threads: int, items: Sequence[Any]) -> list[T | None]:
     def tried(item: Any) -> T | None:
         with suppress(SourceError):
             return action(item)
@@ -271,7 +270,7 @@ def _with_one_stretch(scenes: list[Scene]) -> list[Scene]:
     return [scene.viewed(stretch=scene.view.stretch and stretch) for scene in scenes]
 
 
-def _placed(scene: Scene, options: SceneOptions, area: "Area | None", excluded: "list[Area]") -> Scene:
+def _placed(scene: Scene, options: SceneOptions, area: Area | None, excluded: list[Area]) -> Scene:
     """With the options that depend on where it lies."""
     header, georeference = scene.header, scene.header.georeference
     if georeference and georeference.rpcs and options.height is not None:
@@ -289,7 +288,7 @@ def _placed(scene: Scene, options: SceneOptions, area: "Area | None", excluded: 
     return dataclasses.replace(scene, header=header, zoom_xy=zoom_xy, area=shape, excluded=without)
 
 
-def _in_files(area: "Area", scene: Scene) -> "Area":
+def _in_files(area: Area, scene: Scene) -> Area:
     """Pixels are those of each file, also in a mosaic."""
     from shapely.affinity import translate
 

@@ -32,7 +32,7 @@ class Patch(NamedTuple):
     def valid(self) -> np.ndarray:
         return np.ones(self.pixels.shape[:2], bool) if self.cover is None else self.cover > 0
 
-    def part(self, rect: Rect) -> "Patch":
+    def part(self, rect: Rect) -> Patch:
         return Patch(self.pixels[rect.yx], None if self.cover is None else self.cover[rect.yx])
 
 

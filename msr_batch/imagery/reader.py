@@ -53,7 +53,7 @@ class Reader:
         copy: Raster | None = None,
         copied: Sequence[int] = (),
         cache: BlockCache | None = None,
-    ) -> "Reader":
+    ) -> Reader:
         with source_errors(scene.source, f"cannot open {scene.name}"):
             return cls(scene, scene.open(cache), copy, copied)
 

@@ -28,9 +28,9 @@ class Scene:
     fingerprint: str  # changes when the source does
     size: int = 0  # bytes, of all its files
     zoom_xy: tuple[float, float] = (1, 1)  # from the source's pixels to the scene's, which the detector sees
-    area: "shapely.Geometry | None" = None  # of interest, in the scene's pixels
+    area: shapely.Geometry | None = None  # of interest, in the scene's pixels
     nodata: float | str | None = None  # as the user gave it
-    excluded: "shapely.Geometry | None" = None  # in the scene's pixels
+    excluded: shapely.Geometry | None = None  # in the scene's pixels
     tiles: Tiles = dataclasses.field(default_factory=Tiles)  # if it is a mosaic
 
     @property
@@ -63,15 +63,15 @@ class Scene:
             return Mosaic(self.tiles, self.header, self.nodata, cache)
         return with_nodata(self.source.open(self.source.remotes(cache)), self.nodata)
 
-    def viewed(self, **changes: Any) -> "Scene":
+    def viewed(self, **changes: Any) -> Scene:
         return dataclasses.replace(self, view=dataclasses.replace(self.view, **changes))
 
-    def alone(self, tile: Tile) -> "Scene":
+    def alone(self, tile: Tile) -> Scene:
         """One of its files, as a scene."""
         own = tile.source, tile.header, self.view, tile.fingerprint, tile.size
         return Scene(*own, self.zoom_xy, nodata=self.nodata) if self.tiles else self
 
-    def without(self, failed: Mapping[str, str]) -> "Scene":
+    def without(self, failed: Mapping[str, str]) -> Scene:
         """With gaps for the tiles at these locations, unless none would be left."""
         kept = Tiles(tile for tile in self.tiles if tile.source.location not in failed)
         if len(kept) in (0, len(self.tiles)):
@@ -99,7 +99,7 @@ class Scene:
             return 1
         return self.ground(self.bounds).area / self.bounds.area
 
-    def ground(self, rect: Rect) -> "shapely.Geometry":
+    def ground(self, rect: Rect) -> shapely.Geometry:
         """What `--aoi` and `--exclude` leave of a rectangle."""
         from msr_batch.imagery.places.area import left_of
 

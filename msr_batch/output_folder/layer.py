@@ -63,7 +63,7 @@ class Layer:
         empty = self.schema.empty_table()
         return pa.concat_tables([empty if columns is None else empty.select(columns), *self.batches(columns)])
 
-    def frame(self, rows: pa.Table) -> "GeoDataFrame":
+    def frame(self, rows: pa.Table) -> GeoDataFrame:
         import geopandas
 
         geometry = geopandas.GeoSeries.from_wkb(rows["geometry"].to_numpy(), crs=self.crs)

@@ -23,10 +23,10 @@ class Manifest(BaseModel):
     exports: dict[str, dict[str, Any]] = {}  # the settings that each format was last exported with
 
     @classmethod
-    def read(cls, out: str) -> "Manifest":
+    def read(cls, out: str) -> Manifest:
         try:
             content = json.loads(storage.read_bytes(f"{out}/{names.MANIFEST}"))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return cls()
         if content.pop("version") > FORMAT_VERSION:
             raise OutputError(f"a newer msr-batch wrote {out}; upgrade, or choose another --out")

@@ -21,7 +21,7 @@ _REQUESTS = 32
 
 
 @contextmanager
-def replacing(out: str, names: Collection[str]) -> Iterator["Replacement"]:
+def replacing(out: str, names: Collection[str]) -> Iterator[Replacement]:
     """On leaving, what was written to its `folder` takes the place of `names`. The rest of those go."""
     near = None if storage.is_url(out) else Path(out, RECORDS)  # on the same disk, so that nothing is copied
     if near:

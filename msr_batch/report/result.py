@@ -43,23 +43,23 @@ class Result:
         return cls(str(out), report, location)
 
     @property
-    def detections(self) -> "pa.Table":
+    def detections(self) -> pa.Table:
         return self.layer().read()
 
-    def layer(self, name: str = "detections") -> "Layer":
+    def layer(self, name: str = "detections") -> Layer:
         """`detections` or `searched`, to read in batches or by columns."""
         from msr_batch.output_folder.layer import Layer
 
         return Layer(f"{self.location}/{name}.parquet")
 
-    def to_geodataframe(self) -> "GeoDataFrame":
+    def to_geodataframe(self) -> GeoDataFrame:
         return self._frame("detections")
 
-    def searched(self) -> "GeoDataFrame":
+    def searched(self) -> GeoDataFrame:
         """The area that the detector looked at, as rectangles."""
         return self._frame("searched")
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """The detections over the searched area, in the layer's coordinates."""
         from matplotlib import pyplot
 
@@ -75,7 +75,7 @@ class Result:
         ax.set_title(headline(self.report)[0], parse_math=False)
         return ax
 
-    def view(self, **options: Any) -> "Viewer":
+    def view(self, **options: Any) -> Viewer:
         """The run at full resolution, to look at and review. It takes the options of `msr_batch.view`."""
         from msr_batch import view
 
@@ -90,7 +90,7 @@ class Result:
     def to_json(self) -> str:
         return json.dumps(self.report, indent=2, allow_nan=False)
 
-    def _frame(self, name: str) -> "GeoDataFrame":
+    def _frame(self, name: str) -> GeoDataFrame:
         layer = self.layer(name)
         return layer.frame(layer.read())
 

@@ -1,7 +1,6 @@
 """Which detection each verdict is about, also after a rerun that has moved the boxes a little."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ from msr_batch.reviews.sources import Sources
 from msr_batch.reviews.verdicts import Verdict
 
 _LEAST_SIDE = 8  # px. A smaller box, or a point, that moved by one pixel would no longer overlap enough.
-Rows: TypeAlias = pa.Table | pa.RecordBatch
+type Rows = pa.Table | pa.RecordBatch
 
 
 def match(verdicts: Sequence[Verdict], sources: Sources, batches: Iterable[Rows]) -> dict[int, Verdict]:

@@ -17,7 +17,7 @@ class Ranking:
     windows: int
 
     @classmethod
-    def of(cls, histogram: np.ndarray) -> "Ranking":
+    def of(cls, histogram: np.ndarray) -> Ranking:
         codes = np.flatnonzero(histogram)
         negated, which = np.unique(
             -codes.astype(np.uint16).view(np.float16).astype(float), return_inverse=True

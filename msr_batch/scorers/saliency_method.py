@@ -60,9 +60,7 @@ class SaliencyMethod:
     entropy: Entropy | None = None
 
     @classmethod
-    def of(
-        cls, method: str, settings: Settings | MapSettings, single_scale: bool = False
-    ) -> "SaliencyMethod":
+    def of(cls, method: str, settings: Settings | MapSettings, single_scale: bool = False) -> SaliencyMethod:
         entropy = Entropy(settings.space, settings.patch, settings.sigma, settings.samples, settings.seed)
         beta = settings.beta or (1 if method in OWN_SCALES else USUAL_BETA)
         return cls(method, beta, settings.contrast, single_scale, entropy if method == "entropy" else None)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from msr_batch.search.state import Search
 
 
-def reach_recall(search: "Search", goal: Goal, steps: tuple[Step, ...] = ()) -> Verdict | GiveUp:
+def reach_recall(search: Search, goal: Goal, steps: tuple[Step, ...] = ()) -> Verdict | GiveUp:
     """Goes on from the `steps` that the search has taken."""
     known = replace(_measure(search), steps=steps)
     while not isinstance(action := decide(goal, known), Verdict | GiveUp):
@@ -24,7 +24,7 @@ def reach_recall(search: "Search", goal: Goal, steps: tuple[Step, ...] = ()) -> 
     return action
 
 
-def rank_audit(search: "Search", goal: Goal) -> Known | GiveUp:
+def rank_audit(search: Search, goal: Goal) -> Known | GiveUp:
     """The control's first moves alone."""
     known = _measure(search)
     while isinstance(action := more_to_rank(goal, known), Rank):
@@ -32,7 +32,7 @@ def rank_audit(search: "Search", goal: Goal) -> Known | GiveUp:
     return action or known
 
 
-def audit_share(search: "Search", share: float) -> Verdict:
+def audit_share(search: Search, share: float) -> Verdict:
     """Search a fixed share of the windows, and measure what that missed."""
     _step(search, 0, Widen(share / 2))
     cluster, population = _step(search, share / 2, Widen(share)).cluster, search.population
@@ -42,7 +42,7 @@ def audit_share(search: "Search", share: float) -> Verdict:
     return Verdict(share, audit, AuditSample(population, audit.misses(size), cluster, audit.drift))
 
 
-def _measure(search: "Search", known: Known = Known(0, 0, 0, 0)) -> Known:  # noqa: B008
+def _measure(search: Search, known: Known = Known(0, 0, 0, 0)) -> Known:  # noqa: B008
     found, left = int(search.counts().sum()), search.slices_left
     return replace(
         known,
@@ -54,7 +54,7 @@ def _measure(search: "Search", known: Known = Known(0, 0, 0, 0)) -> Known:  # no
     )
 
 
-def _act(search: "Search", known: Known, action: Lift | Settle | Rank | Price | Widen | Check) -> Known:
+def _act(search: Search, known: Known, action: Lift | Settle | Rank | Price | Widen | Check) -> Known:
     share = known.steps[-1].stop if known.steps else 0
     match action:
         case Rank(size):
@@ -84,7 +84,7 @@ def _act(search: "Search", known: Known, action: Lift | Settle | Rank | Price | 
     return _measure(search, replace(known, ranked=None, audit=None, prices={}))
 
 
-def _step(search: "Search", start: float, to: Widen) -> Step:
+def _step(search: Search, start: float, to: Widen) -> Step:
     before = search.counts()
     search.widen(to.share, to.sure)
     gained = search.counts() - before

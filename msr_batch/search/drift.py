@@ -79,7 +79,7 @@ class Drift:
         is_small = 0 < abs(self.mean) < policy.LARGEST_LIFT
         return float(np.clip(lift, -policy.LARGEST_LIFT, policy.LARGEST_LIFT)) if is_small else 0
 
-    def of_class(self, label: int | None) -> "Drift":
+    def of_class(self, label: int | None) -> Drift:
         return self if label is None else replace(self, odds=self.odds[self.labels == label])
 
     def slices_to_settle(self, spared: float) -> np.ndarray:

@@ -20,7 +20,7 @@ class Recall:
     upper: float
 
     @classmethod
-    def of(cls, found: int, missing: Iterable[float]) -> "Recall":
+    def of(cls, found: int, missing: Iterable[float]) -> Recall:
         """`found` includes the audit's own finds."""
         return cls(*(found / (found + each) if each else 1.0 for each in missing))
 

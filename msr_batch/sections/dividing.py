@@ -69,7 +69,7 @@ class Division:
         keys = [[self._keys[number] for number in group] for group in groups]
         self._noted += keys
         self._records.write_note(f"sections-{self._terms}", self._noted)
-        self.waiting += (new := list(map(Section, groups, map(self._record, keys))))
+        self.waiting += (new := list(map(Section, groups, map(self._record, keys), strict=True)))
         return new
 
     def _record(self, keys: list[str]) -> str:

@@ -25,7 +25,7 @@ class Finished:
     witnesses: list[Witness]
     share_kept: float = 1  # of its objects, where some scenes have left the job
 
-    def renumbered(self, numbers: np.ndarray) -> "Finished":
+    def renumbered(self, numbers: np.ndarray) -> Finished:
         shelf, moved = self.shelf.renumbered(numbers), numbers.tolist()
         return replace(
             self,
@@ -39,7 +39,7 @@ class Finished:
             share_kept=self.share_kept * (len(shelf) / len(self.shelf) if len(self.shelf) else 1),
         )
 
-    def among(self, numbers: np.ndarray) -> "Finished | None":
+    def among(self, numbers: np.ndarray) -> Finished | None:
         """In a later job, if it is of use there. A scene that could not be read is tried again."""
         unread = [number for number, files in self.scenes.items() if files[0]["error"]]
         kept = self.renumbered(np.where(np.isin(np.arange(len(numbers)), unread), -1, numbers))
@@ -61,7 +61,7 @@ class Finished:
         records.save(key, arrays)
 
     @classmethod
-    def find(cls, records: Records, key: str) -> "Finished | None":
+    def find(cls, records: Records, key: str) -> Finished | None:
         if (record := records.find(key)) is None:
             return None
         facts, scenes, listed, witnessed = json.loads(record["text"].tobytes())

@@ -33,7 +33,7 @@ def levels_from(first: int, header: Header) -> tuple[int, ...]:
     return tuple(range(first, min(max(first, last), _COARSEST) + 1))
 
 
-def build_pyramids(runner: "Runner", job: Job, skipped: Container[int] = ()) -> None:
+def build_pyramids(runner: Runner, job: Job, skipped: Container[int] = ()) -> None:
     """These tasks leave no records: each writes what the store lacks, so a damaged one is mended."""
     copies = {scene: copy for scene, copy in enumerate(job.copies) if copy and scene not in skipped}
     runner.run("pyramid", [Task(prepare, (scene,), None) for scene in copies])

@@ -42,7 +42,7 @@ class Copy:
     path: str
     levels: tuple[int, ...]
 
-    def open(self, mode: Literal["r", "a"] = "a") -> "zarr.Group":
+    def open(self, mode: Literal["r", "a"] = "a") -> zarr.Group:
         import zarr  # slow to import, and the driver needs none of it
 
         options = storage.storage_options(self.store)
@@ -86,7 +86,7 @@ class Job:
                 yield from (part for part in source.parts if not is_gdal_name(part))
 
     @contextmanager
-    def workspace(self, scratch: Path) -> Iterator["Workspace"]:
+    def workspace(self, scratch: Path) -> Iterator[Workspace]:
         if "GDAL_CACHEMAX" not in os.environ:
             set_gdal_config("GDAL_CACHEMAX", _GDAL_CACHE)
         threads = cv2.getNumThreads()
@@ -99,7 +99,7 @@ class Job:
 
 
 class Workspace:
-    def __init__(self, job: Job, cache: BlockCache | None = None, whole: "Workspace | None" = None) -> None:
+    def __init__(self, job: Job, cache: BlockCache | None = None, whole: Workspace | None = None) -> None:
         self.job, self._cache, self._whole = job, cache, whole
         self.records = Records(job.out)
         self._readers: dict[int, OrderedDict[tuple[int, tuple[int, ...]], Reader]] = {}
@@ -109,7 +109,7 @@ class Workspace:
         self._loading = threading.Lock()
         self.variant = lru_cache(_VARIANTS)(self._variant)
 
-    def within(self, job: Job) -> "Workspace":
+    def within(self, job: Job) -> Workspace:
         """For other scenes, with the same detector."""
         return Workspace(job, self._cache, self)
 
@@ -138,7 +138,7 @@ class Workspace:
         if self.job.recipe and self.job.recipe.options.device != "cpu":
             self.detector  # noqa: B018
 
-    def _open_pyramid(self, scene: int) -> "Pyramid":
+    def _open_pyramid(self, scene: int) -> Pyramid:
         from msr_batch.imagery.levels.pyramid import Pyramid
 
         copy = self.job.copies[scene]

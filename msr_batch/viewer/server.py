@@ -147,7 +147,7 @@ class _Guarded(web.RequestHandler):
         """Tiles that the map has moved past while they waited are not made."""
         try:
             call = partial(function, **json.loads(arguments))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             self.refuse(400, "The arguments are not a JSON object.")
         try:
             answer = await asyncio.get_running_loop().run_in_executor(

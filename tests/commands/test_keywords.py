@@ -23,10 +23,9 @@ HEAD = '''\
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from os import PathLike
-from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
+from typing import Any, Literal, Protocol, TypedDict
 
-T = TypeVar("T")
-Many: TypeAlias = str | T | Iterable[T]  # one, several, or text as on the command line
+type Many[T] = str | T | Iterable[T]  # one, several, or text as on the command line
 
 
 class Shapes(Protocol):
@@ -36,7 +35,7 @@ class Shapes(Protocol):
     def __geo_interface__(self) -> Any: ...
 
 
-Area: TypeAlias = PathLike[str] | Many[float | str] | Many[Shapes]
+type Area = PathLike[str] | Many[float | str] | Many[Shapes]
 '''
 FOR_ARRAYS = {"beta", "contrast", "seed", "bands", "stretch", "nodata", *config.EntropyOptions.model_fields}
 # What a validator takes, where that is more than it gives.

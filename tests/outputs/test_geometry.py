@@ -75,7 +75,7 @@ def test_in_a_mosaic_outlines_and_key_points_are_in_their_files_pixels(run, tmp_
         write(tmp_path / f"{x}.tif", pixels[:, x : x + 320], transform=TRANSFORM * Affine.translation(x, 0))
     result = run(tmp_path, detector=MASKS, recall=1)
     shifts = [320 * name.endswith("320.tif") for name in result.detections["source"].to_pylist()]
-    assert_each_once(FEW, list(map(affinity.translate, in_pixels(result), shifts)))
+    assert_each_once(FEW, list(map(affinity.translate, in_pixels(result), shifts, strict=True)))
     assert_each_once(on_map(FEW), result.to_geodataframe().geometry)
     posed = run(tmp_path, detector=POSES, recall=1).to_geodataframe().query("x_max - x_min == 60")
     assert posed["keypoints"].item().tolist() == [70, 370, 1, 130, 430, 1] and "outline_px" not in posed

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from math import log2, prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -36,7 +35,6 @@ _LARGEST_BLOCK = 2**30  # bytes
 _STREAMS = ("JPEG", "PNG", "GIF", "BIGGIF", "WEBP")
 _NITF_GRIDS = {"GEOLOB", "MAPLOB"}  # extensions that place an orthoimage exactly
 _OPAQUE = (1, 255, 65535)
-T = TypeVar("T")
 
 
 class GdalRaster:
@@ -179,7 +177,7 @@ class GdalRaster:
                 self._datasets[level] = rasterio.open(self._path, **options)
         return self._datasets[level]
 
-    def _guarded(self, action: Callable[[], T]) -> T:
+    def _guarded[T](self, action: Callable[[], T]) -> T:
         environment = rasterio.Env(
             session=DummySession(),  # GDAL finds and renews credentials itself
             # By default a JPEG or PNG that is cut short reads as grey or black, with at most a warning.

@@ -42,7 +42,7 @@ def finish(group: zarr.Group) -> None:
     group.attrs[ATTRIBUTE] = _description(group) | {"version": FORMAT_VERSION, "finished": True}
 
 
-def open_finished(group: zarr.Group) -> "Pyramid":
+def open_finished(group: zarr.Group) -> Pyramid:
     """Open a pyramid as a source."""
     description = _description(group)
     if description["version"] > FORMAT_VERSION:

@@ -26,7 +26,7 @@ class Tile:
         x, y = self.corner_xy
         return Rect(x, y, x + self.header.width, y + self.header.height)
 
-    def at(self, x: int, y: int) -> "Tile":
+    def at(self, x: int, y: int) -> Tile:
         return replace(self, corner_xy=(x, y))
 
 

@@ -27,7 +27,7 @@ class Area:
     scenes: np.ndarray | None = None  # for detections in the pixels of several scenes, the file of each
 
     @classmethod
-    def read(cls, text: str, flag: str = "--aoi") -> "Area":
+    def read(cls, text: str, flag: str = "--aoi") -> Area:
         with explained(SettingsError, f"{flag} {brief(text)}", text):
             if box := _BOX.fullmatch(text.strip()):
                 return cls._box(*box.groups())
@@ -37,7 +37,7 @@ class Area:
             return area
 
     @classmethod
-    def _box(cls, *fields: str) -> "Area":
+    def _box(cls, *fields: str) -> Area:
         (west, south, east, north), crs = map(float, fields[:4]), _stated(fields[4])
         east += antimeridian.TURN * (east < 0 < west <= 180 and crs != PIXELS)
         if west >= east or south >= north:
@@ -45,15 +45,15 @@ class Area:
         return cls._typed(np.array([shapely.box(west, south, east, north)]), crs)
 
     @classmethod
-    def _wkt(cls, *fields: str) -> "Area":
+    def _wkt(cls, *fields: str) -> Area:
         return cls._typed(outlines(shapely.get_parts(shapely.from_wkt(fields[0]))), _stated(fields[1]))
 
     @classmethod
-    def _typed(cls, shapes: np.ndarray, crs: str | None) -> "Area":
+    def _typed(cls, shapes: np.ndarray, crs: str | None) -> Area:
         return cls(shapes, crs, not crs and bool((np.abs(shapely.bounds(shapes)) <= [360, 90] * 2).all()))
 
     @classmethod
-    def _file(cls, path: str) -> "Area":
+    def _file(cls, path: str) -> Area:
         layer, scenes = read_layer(path), None
         if not layer.crs and {"source", "georeferenced"} <= set(layer) and layer["source"].nunique() > 1:
             in_own_pixels = not layer["georeferenced"].any()

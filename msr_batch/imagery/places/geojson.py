@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import geopandas
 
 
-def read_geojson(documents: list[str]) -> "geopandas.GeoDataFrame":
+def read_geojson(documents: list[str]) -> geopandas.GeoDataFrame:
     """Each is a collection, a feature or a bare geometry."""
     import geopandas
 
@@ -28,7 +28,7 @@ def read_geojson(documents: list[str]) -> "geopandas.GeoDataFrame":
             systems.update(_stated_crs(feature), _stated_crs(geometry or {}))
         except _NotPolygon as error:
             raise ValueError(f"feature {number} is a {error}, not a polygon; mend or delete it") from None
-        except (AttributeError, LookupError, TypeError, ValueError, shapely.errors.GEOSException):
+        except AttributeError, LookupError, TypeError, ValueError, shapely.errors.GEOSException:
             raise ValueError(
                 f"feature {number} cannot be read: it needs a type, and rings of 3 or more pairs of numbers"
             ) from None

@@ -71,7 +71,7 @@ class Georeference:
 
 
 @lru_cache(maxsize=256)
-def crs_of(text: str) -> "pyproj.CRS":
+def crs_of(text: str) -> pyproj.CRS:
     import pyproj
 
     return pyproj.CRS.from_user_input(text)
@@ -83,7 +83,7 @@ def reproject(source: str, target: str, x: np.ndarray, y: np.ndarray) -> Points:
 
 
 @lru_cache(maxsize=256)
-def _projection(source: str, target: str) -> "pyproj.Transformer":
+def _projection(source: str, target: str) -> pyproj.Transformer:
     import pyproj
 
     return pyproj.Transformer.from_crs(crs_of(source), crs_of(target), always_xy=True)

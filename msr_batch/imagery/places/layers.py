@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 PIXELS = "px"  # in the place of a CRS
 
 
-def read_layer(path: str, points: bool = False) -> "geopandas.GeoDataFrame":
+def read_layer(path: str, points: bool = False) -> geopandas.GeoDataFrame:
     """Every feature comes back as a valid area, or as `points`, or the first that cannot is named."""
     # GDAL and GEOS warn of what is mended or refused here: open rings, and coordinates that are NaN.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -42,7 +42,7 @@ def read_layer(path: str, points: bool = False) -> "geopandas.GeoDataFrame":
     return layer.set_crs(None, allow_override=True)
 
 
-def _features(location: str) -> "geopandas.GeoDataFrame":
+def _features(location: str) -> geopandas.GeoDataFrame:
     import geopandas
     import pyogrio
 

@@ -119,5 +119,5 @@ def _header(source: Source) -> Header | None:
     try:
         with closing(source.open(source.remotes())) as raster:
             return raster.header
-    except (OSError, SourceError):  # describing it will say why
+    except OSError, SourceError:  # describing it will say why
         return None

@@ -170,7 +170,7 @@ def _among(
     for name in packed:
         try:
             members = _in_archive(name, left_out)
-        except (zipfile.BadZipFile, tarfile.TarError):
+        except zipfile.BadZipFile, tarfile.TarError:
             members = [_source(name)]  # describing it fails, or skips it
         if members and all(
             each.name.replace(f"{posixpath.basename(name)}/", "") in loose for each in members

@@ -176,7 +176,7 @@ class RemoteFiles(FileContainer):
         weakref.finalize(self, file.close)
         file.write(content)
 
-    def open(self, path: str, mode: str = "r", **options: Any) -> "_File":
+    def open(self, path: str, mode: str = "r", **options: Any) -> _File:
         return _File(self, self._existing(path))
 
     def isfile(self, path: str) -> bool:

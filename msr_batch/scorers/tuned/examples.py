@@ -54,7 +54,7 @@ class Examples:
     @classmethod
     def choose(
         cls, searched: np.ndarray, objects: Objects, taught: np.ndarray, beta: float, seed: int
-    ) -> "Examples":
+    ) -> Examples:
         """From the cores of the `searched` crops. Objects that are not `taught` are examples of nothing."""
         octave, box, targets, _ = objects
         weights = np.zeros(len(box))

@@ -73,7 +73,7 @@ class Fetcher:
             raise OSError(f"{shown(url)} did not answer ({type(error.__context__).__name__})") from None
 
     @cached_property
-    def _io(self) -> "StacApiIO":
+    def _io(self) -> StacApiIO:
         from pystac_client.stac_api_io import StacApiIO  # slow to import
         from urllib3 import Retry
 
