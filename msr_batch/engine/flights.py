@@ -204,8 +204,7 @@ class Flights:
             stuck = {key for worker in stalled.values() for key in held.get(worker, ())}
             for flight in [self._flying[key] for key in stuck & self._flying.keys()]:
                 tries = flight.hangs + len(flight.futures.keys() & stalled.keys())
-                # Those that leave no record may lay out a store, which two must not do at once.
-                if flight.task.depends_on and flight.futures.keys() <= stuck and tries < _TRIES:
+                if not flight.task.exclusive and flight.futures.keys() <= stuck and tries < _TRIES:
                     self._send(flight)
 
     def _count_hang(self, flight: _Flight, silence: Hung) -> None:

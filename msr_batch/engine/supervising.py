@@ -41,7 +41,7 @@ class _Thread(threading.Thread):
         self.inbox = queue.SimpleQueue[Callable[[], None] | None]()
         self.start()
 
-    def run[T](self) -> None:
+    def run(self) -> None:
         while work := self.inbox.get():
             work()
             del work

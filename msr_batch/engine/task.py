@@ -22,6 +22,7 @@ class Task:
     detects: bool = False  # so that it may be kept to some workers
     withheld: tuple[str, ...] = ()  # arrays that stay in the record, as those do whose name starts with _
     place: Callable[[], str] | None = field(default=None, compare=False)  # says where it works, for errors
+    exclusive: bool = False  # it lays out a store, which two must not do at once
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"place": None}  # only the driver asks, and it may hold the whole job

@@ -64,7 +64,8 @@ class WindowScores:
             ):
                 numbers.setdefault(octave.scene, []).append(number)
         tasks = [
-            Task(map_store.prepare_maps, (scene, octaves, scorer), None) for scene, octaves in numbers.items()
+            Task(map_store.prepare_maps, (scene, octaves, scorer), None, exclusive=True)
+            for scene, octaves in numbers.items()
         ]
         stores = {}
         for (scene, octaves), record in zip(numbers.items(), self.runner.run("pyramid", tasks), strict=True):

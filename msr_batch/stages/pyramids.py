@@ -36,7 +36,7 @@ def levels_from(first: int, header: Header) -> tuple[int, ...]:
 def build_pyramids(runner: Runner, job: Job, skipped: Container[int] = ()) -> None:
     """These tasks leave no records: each writes what the store lacks, so a damaged one is mended."""
     copies = {scene: copy for scene, copy in enumerate(job.copies) if copy and scene not in skipped}
-    runner.run("pyramid", [Task(prepare, (scene,), None) for scene in copies])
+    runner.run("pyramid", [Task(prepare, (scene,), None, exclusive=True) for scene in copies])
 
     def tasks(function: Callable[..., Record], scene: int, rects: Iterable[Rect]) -> list[Task]:
         reach = _reach(job.scenes[scene])
