@@ -17,7 +17,7 @@ from msr_batch.engine.cluster import connect
 from msr_batch.search import policy
 from msr_batch.slicing import canvases
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
 

@@ -133,6 +133,7 @@ def test_filters(results):
 def test_a_threshold_under_the_runs_gets_a_note(results, tmp_path, caplog):
     results(out=tmp_path, min_score=0.7)
     assert len(tops(tmp_path, min_score=0.7)) == 3 and not caplog.text
+    caplog.set_level("WARNING")  # the running cluster has silenced it
     assert len(tops(tmp_path, min_score=0.5)) == 3 and "nothing under 0.7" in caplog.text
 
 

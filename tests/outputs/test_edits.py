@@ -71,6 +71,7 @@ def test_every_kind_of_file_is_kept_if_changed_and_only_then(run, scene, tmp_pat
 
 
 def test_export_and_evaluate_keep_edits_too(run, scene, tmp_path, caplog):
+    caplog.set_level("WARNING")  # the running cluster has silenced it
     out = Path(run(scene, format="csv").out)
     (tmp_path / "scene.txt").write_text("0 0.15 0.15 0.1 0.1")
     settings = {"results": out, "labels": tmp_path / "scene.txt", "out": out}
