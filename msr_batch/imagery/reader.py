@@ -62,6 +62,11 @@ class Reader:
         """Those that are stored. Any other is computed from the next finer."""
         return sorted(self._rasters)
 
+    @property
+    def known_fills(self) -> tuple[Fill, ...] | None:
+        """Once it has had to find them, which can take as long as searching a small scene."""
+        return vars(self).get("_fills")
+
     def read(self, scale: float, rect: Rect) -> Patch:
         """8-bit RGB. `rect` is in pixels of the scene at `scale`, and lies inside it."""
         return self._resampled(scale, rect, self.scene.view.shown, self.scene.view.render)

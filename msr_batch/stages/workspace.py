@@ -24,6 +24,7 @@ from msr_batch.imagery.reader import OctaveReader, Reader
 from msr_batch.imagery.scene import Scene
 from msr_batch.imagery.sources.remote import BlockCache
 from msr_batch.imagery.sources.source import is_gdal_name
+from msr_batch.imagery.values.fill import Fill
 
 if TYPE_CHECKING:
     import zarr
@@ -103,6 +104,7 @@ class Workspace:
         self.job, self._cache, self._whole = job, cache, whole
         self.records = Records(job.out)
         self._readers: dict[int, OrderedDict[tuple[int, tuple[int, ...]], Reader]] = {}
+        self._fills: dict[int, tuple[Fill, ...] | None] = {}  # of scenes that are no longer open
         self.pyramid = lru_cache(_OPEN_SCENES)(self._open_pyramid)
         self.array = lru_cache(_OPEN_SCENES)(lambda group, path: group.open()[path])
         self._detector: Detector | None = None
@@ -150,11 +152,16 @@ class Workspace:
         readers = self._readers.setdefault(threading.get_ident(), OrderedDict())
         key = scene, copied
         if key not in readers:
+            described = self.job.scenes[scene]
+            if (fills := self._fills.get(scene)) is not None:
+                described = described.viewed(fills=fills)
             readers[key] = Reader.open(
-                self.job.scenes[scene], self.pyramid(scene) if copied else None, copied, self._cache
+                described, self.pyramid(scene) if copied else None, copied, self._cache
             )
             if len(readers) > _OPEN_SCENES:
-                readers.popitem(last=False)[1].close()
+                (number, _), oldest = readers.popitem(last=False)
+                self._fills[number] = oldest.known_fills
+                oldest.close()
         readers.move_to_end(key)
         return readers[key]
 

@@ -1,5 +1,7 @@
 """Fill that a file does not declare, and what only looks like it."""
 
+from unittest import mock
+
 import cv2
 import numpy as np
 import pytest
@@ -8,8 +10,11 @@ from support.scenes import ground, plant, same_boxes, scatter, scene_of, write
 
 import msr_batch
 from msr_batch.grid import Rect
+from msr_batch.imagery import reader
 from msr_batch.imagery.formats.gdal_raster import GdalRaster
 from msr_batch.imagery.reader import Reader
+from msr_batch.request import read_request
+from msr_batch.stages.workspace import Workspace
 
 SHIPS = scatter(700, 600, 12)
 LAND = plant(ground(700, 600), SHIPS)
@@ -127,3 +132,12 @@ def test_cfar_raises_no_alarm_at_fill(run, tmp_path, fill, nodata):
     sea = plant(np.random.default_rng(0).gamma(4, 15, (1500, 1500)), ships, 240).clip(1, 254)
     scene = write(tmp_path / "sea.tif", np.where(inside, sea, fill).astype("u1"))
     assert len(run(scene, detector="cfar", input_size=640, nodata=nodata).detections) == len(ships) > 9
+
+
+def test_a_worker_looks_for_a_scenes_fill_once(tmp_path):
+    paths = [write(tmp_path / f"{n}.tif", ground(300, 300), crs=None, transform=None) for n in range(6)]
+    workspace = Workspace(read_request({"sources": paths, "detector": "cfar", "out": tmp_path / "out"}).job)
+    with mock.patch.object(reader, "find_fills", wraps=reader.find_fills) as finding:
+        for scene in [*range(6)] * 3:
+            workspace.reader(scene, ()).read(1, Rect(0, 0, 9, 9))
+    assert finding.call_count == 6
