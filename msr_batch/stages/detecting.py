@@ -78,5 +78,7 @@ def read_crops(workspace: Workspace, crops: np.ndarray, blank: tuple[int, ...] =
             pixels, cover = workspace.octave(octave).read_input(hull)
         for number, rect in zip(numbers.tolist(), rects.tolist(), strict=True):
             part = Rect(*rect).within(hull).yx
-            patches[number] = Patch(pixels[part].copy(), None if cover is None else cover[part].copy())
+            # Copies, so that the rest of a large read can be freed.
+            own = np.ascontiguousarray(pixels[part]), None if cover is None else cover[part].copy()
+            patches[number] = Patch(*own)
     return [patches[number] for number in range(len(crops))]
