@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
 from msr_batch.detectors.pixels import Pixels, arranged
@@ -24,6 +25,11 @@ _MOVES = {"MaxPool", "Interpolate", "Split", "VariadicSplit", "StridedSlice", "S
 
 def has_bfloat16() -> bool:
     return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def _has_vnni() -> bool:
+    names = {cv2.getHardwareFeatureName(number) for number in range(64) if cv2.checkHardwareSupport(number)}
+    return bool(names & {"AVX512VNNI", "AVX_VNNI"})
 
 
 class Session:
@@ -133,9 +139,13 @@ def _quantise(graph: openvino.Model, ranges: Ranges) -> None:
         rounded = operations.fake_quantize(tensor, *limits, *limits, 256)
         for reader in readers:
             reader.replace_source_output(rounded.output(0))
+    # Without VNNI, pairs of products are summed in 16 bits, which only weights of 7 bits cannot overflow.
+    room = 1 if _has_vnni() else 2
     for node in convolutions:
         weights = node.input_value(1)
-        most = np.abs(weights.get_node().get_data()).max(axis=(1, 2, 3), keepdims=True) + np.float32(1e-9)
+        most = room * np.abs(weights.get_node().get_data()).max(axis=(1, 2, 3), keepdims=True) + np.float32(
+            1e-9
+        )
         node.input(1).replace_source_output(
             operations.fake_quantize(weights, -most, most, -most, most, 255).output(0)
         )
