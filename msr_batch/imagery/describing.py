@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -132,8 +132,14 @@ def _those_that_open[T](action: Callable[[Any], T], threads: int, items: Sequenc
             return action(item)
         return None
 
-    with unplaced_is_fine(), ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(tried, items))
+    with unplaced_is_fine():
+        return list(_lasting_pool(threads).map(tried, items))
+
+
+@cache
+def _lasting_pool(threads: int) -> ThreadPoolExecutor:
+    """Each new thread would load PROJ's database again."""
+    return ThreadPoolExecutor(threads)
 
 
 def _source_opened(
