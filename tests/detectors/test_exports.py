@@ -78,7 +78,7 @@ def test_an_export_gives_the_key_points_that_ultralytics_predicts(exports):
     np.testing.assert_allclose(keypoints, saved["keypoints"], atol=0.01)
 
 
-@pytest.mark.parametrize("way", ["file", "object", "function", "function that passes RGB on"])
+@pytest.mark.parametrize("way", ["file", "copy", "object", "function", "function that passes RGB on"])
 def test_the_weights_give_them_too(exports, way):
     for name in ("raw", "obb"):
         assert shares_matched(as_rows(noted(exports, name)[way]), noted(exports, name)["rows"]) == (1, 1)

@@ -90,7 +90,9 @@ def other_ways(name, image, threshold):
         "function": lambda rgb: model(rgb[..., ::-1].copy(), **settings)[0],
         "function that passes RGB on": lambda rgb: model(rgb, **settings),
     }
-    return {way: ours(detector, image, threshold) for way, detector in detectors.items()}
+    found = {way: ours(detector, image, threshold) for way, detector in detectors.items()}
+    halved = find_detector(f"{name}.pt", DetectorOptions()).load().in_float16()  # which only a GPU heeds
+    return found | {"copy": halved.detect(image[None], threshold)[0]}
 
 
 image = cv2.resize(np.random.default_rng(0).integers(0, 255, (12, 12, 3), np.uint8), (SIDE, SIDE))
