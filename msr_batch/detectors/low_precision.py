@@ -140,7 +140,7 @@ def _quantise(graph: openvino.Model, ranges: Ranges) -> None:
         for reader in readers:
             reader.replace_source_output(rounded.output(0))
     # Without VNNI, pairs of products are summed in 16 bits, which only weights of 7 bits cannot overflow.
-    room = 1 if _has_vnni() else 2
+    room = 1 if _has_vnni() else 127 / 63
     for node in convolutions:
         weights = node.input_value(1)
         most = room * np.abs(weights.get_node().get_data()).max(axis=(1, 2, 3), keepdims=True) + np.float32(
