@@ -104,7 +104,8 @@ def save_status(out: str, status: Status) -> None:
 
 def read_status(out: Any) -> Status:
     with explained(OutputError, f"cannot read the status in {out}"):
-        statuses = all_statuses(storage.absolute(out))
+        # Twice, since a successor may replace the only one between its listing and its reading.
+        statuses = all_statuses(storage.absolute(out)) or all_statuses(storage.absolute(out))
     if not statuses:
         raise OutputError(f"no job has written to {out}")
     for status in statuses:
